@@ -1,0 +1,1 @@
+"""The okfh command: an Open Knowledge Format wiki for any agent."""

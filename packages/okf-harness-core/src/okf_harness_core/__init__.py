@@ -1,0 +1,1 @@
+"""Keep an Open Knowledge Format wiki and serve evidence that its sources still support."""

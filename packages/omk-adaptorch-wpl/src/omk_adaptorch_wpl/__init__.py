@@ -1,0 +1,1 @@
+"""Work packets and adjudication for AdaptOrch runs."""

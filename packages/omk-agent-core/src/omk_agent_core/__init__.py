@@ -1,0 +1,1 @@
+"""An embeddable agent loop that runs tool calls in parallel without races."""

@@ -1,0 +1,1 @@
+"""The omk coding agent: a command and its SDK."""

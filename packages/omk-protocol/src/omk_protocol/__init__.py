@@ -1,0 +1,1 @@
+"""Task, observation and verdict records for agents, with pure evaluation."""
