@@ -8,6 +8,7 @@ from typing import TypeVar
 import msgspec
 
 from omk_agent_core.records import JsonObject
+from omk_coding_agent.storage import FileLock, write_atomic
 
 T = TypeVar("T")
 
@@ -64,3 +65,10 @@ def merge(base: JsonObject, over: JsonObject) -> JsonObject:
         both_objects = isinstance(below, dict) and isinstance(value, dict)
         merged[key] = merge(merged[key], value) if both_objects else value
     return merged
+
+
+def update_json(path: Path, change: JsonObject) -> None:
+    """Merge `change` into the file. Other keys stay, also those another process just wrote."""
+    with FileLock(path.with_name(f"{path.name}.lock")):
+        updated = merge(read_json(path), change)
+        write_atomic(path, json.dumps(updated, indent=2).encode() + b"\n")
