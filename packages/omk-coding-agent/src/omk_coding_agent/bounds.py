@@ -1,0 +1,258 @@
+"""Where tools may read and write. The file tools and the OS sandbox both take it from here."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from fnmatch import translate
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from omk_coding_agent.permissions import Ask, DeniedError, Permissions, Rule
+
+Access: TypeAlias = Literal["read", "write"]
+
+_CREDENTIALS_IN_HOME = (
+    ".ssh .gnupg .aws .azure .kube .docker/config.json .config/gcloud .config/gh .config/op "
+    ".netrc .git-credentials .config/git/credentials .pypirc .npmrc .pgpass .vault-token "
+    ".cargo/credentials.toml .terraform.d/credentials.tfrc.json .password-store "
+    ".local/share/keyrings Library/Keychains .omk/agent/auth.json .pi/agent/auth.json "
+    ".claude/.credentials.json .codex/auth.json .cache/huggingface/token"
+).split()
+_SECRET_NAME = re.compile(
+    r"(\.env([._-].*)?|.*\.env|\.envrc|\.dev\.vars|\.netrc|\.git-credentials|\.pypirc|\.pgpass"
+    r"|id_(rsa|dsa|ecdsa|ed25519)(_sk)?)(?<!example)(?<!sample)(?<!template)(?<!\.dist)",
+    re.IGNORECASE | re.DOTALL,
+)
+# A process's folder holds its environment and memory, and so the user's keys.
+_PROCESS_FOLDER = re.compile(r"/proc/\d+(/|$)")
+# `commondir` and `gitdir` would send git to another folder for its hooks and configuration.
+_GIT_CONTROL_FILES = ("hooks", "config", "config.worktree", "commondir", "gitdir")
+_GIT_CONFIG_PATH = re.compile(r'^\s*(hookspath|path)\s*=\s*"?([^"#;\n]*[^"#;\s])', re.I | re.M)
+
+
+class Bounds:
+    """Every path that it holds or returns is absolute and free of symbolic links."""
+
+    def __init__(
+        self, workspace: Path, agent_dir: Path, temp_dir: Path, permissions: Permissions
+    ) -> None:
+        self.workspace = _real(workspace)
+        self.agent_dir = _real(agent_dir)
+        self.temp_dir = _real(temp_dir)
+        self.permissions = permissions
+        self._home = _real(Path.home())
+        credentials = [_real(self._home / name) for name in _CREDENTIALS_IN_HOME]
+        self._hidden = [self.agent_dir, _real(self.agent_dir / "auth.json"), *credentials]
+
+    def writable_roots(self) -> list[Path]:
+        """What may be changed without asking, apart from `protected_paths` and `hidden_paths`."""
+        granted = self._rule_roots(self.permissions.allow, "write")
+        return list(dict.fromkeys([self.workspace, self.temp_dir, *granted]))
+
+    def git_directories(self) -> list[Path]:
+        """What `git commit` writes to. A linked worktree's are outside the workspace."""
+        return list(_git_directories(_repository_root(self.workspace)))
+
+    def protected_paths(self) -> list[Path]:
+        """What stays unchanged, or absent, even inside a writable root. Looks at the disk."""
+        root = _repository_root(self.workspace)
+        defaults = [
+            self.workspace / ".omk",
+            self.agent_dir,
+            self._home / ".gitconfig",
+            self._home / ".config/git",
+            *_git_controls(root),
+        ]
+        granted = self._rule_roots(self.permissions.allow, "write")
+        kept = [path for path in map(_real, defaults) if path not in granted]
+        return list(dict.fromkeys(kept + self._rule_roots(self.permissions.deny, "write")))
+
+    def hidden_paths(self) -> list[Path]:
+        """What can be neither read nor changed, apart from `visible_paths`. Some may be absent."""
+        granted = self._rule_roots(self.permissions.allow, "read")
+        kept = [path for path in self._hidden if path not in granted]
+        return list(dict.fromkeys(kept + self._rule_roots(self.permissions.deny, "read")))
+
+    def visible_paths(self) -> list[Path]:
+        """What stays readable although it lies inside a hidden path."""
+        granted = self._rule_roots(self.permissions.allow, "read")
+        return [self.agent_dir / "skills", self.workspace, self.temp_dir, *granted]
+
+    async def check_read(self, path: Path) -> Path:
+        """The real path of `path` if it may be read, asking if need be; else `DeniedError`."""
+        real = _real(path)
+        self._refuse_denied("read", path, real)
+        if holder := self._hiding(real):
+            reason = f"{real} is among the credentials and private state that tools do not see."
+            await self._require_by_name(Ask("read", str(real), reason), holder)
+        elif _looks_secret(path) or _looks_secret(real):
+            await self._require(Ask("read", str(real), f"{path} may hold secrets."))
+        return real
+
+    async def check_write(self, path: Path) -> Path:
+        """The real path of `path` if it may be written, asking if need be; else `DeniedError`."""
+        real = _real(path)
+        self._refuse_denied("write", path, real)
+        if holder := self._protecting(real) or self._hiding(real):
+            reason = f"{real} is protected: changing it can run code outside the sandbox."
+            await self._require_by_name(Ask("write", str(real), reason), holder)
+        elif not any(real.is_relative_to(root) for root in self.writable_roots()):
+            named = f"{path} leads to {real}, which" if path != real else str(real)
+            await self._require(Ask("write", str(real), f"{named} is outside the workspace."))
+        return real
+
+    def reads_freely(self, real: Path) -> bool:
+        """Whether `check_read` would pass without asking. A search shows only such files."""
+        if self._covers(self.permissions.deny, "read", real):
+            return False
+        if self._hiding(real):
+            return False
+        return not _looks_secret(real) or self._granted(Ask("read", str(real), ""))
+
+    def _hiding(self, real: Path) -> Path | None:
+        for hidden in self._hidden:
+            if _within(real, hidden) and not any(
+                _within(visible, hidden) and real.is_relative_to(visible)
+                for visible in self._ways_into(hidden)
+            ):
+                return hidden
+        return None
+
+    def _ways_into(self, hidden: Path) -> list[Path]:
+        """Starting omk in a hidden folder does not open it; a rule that names it does."""
+        granted = self._rule_roots(self.permissions.allow, "read")
+        return [path for path in self.visible_paths() if path != hidden or path in granted]
+
+    def _protecting(self, real: Path) -> Path | None:
+        # By name too, which covers nested repositories and those that do not exist yet.
+        for folder in (real, *real.parents):
+            if folder == self.workspace:
+                break
+            if folder.name.lower() in (".git", ".omk") and not _within(self.temp_dir, folder):
+                return folder
+        own = [root for root in (self.workspace, self.temp_dir) if real.is_relative_to(root)]
+        for path in (*self.protected_paths(), *self._hidden):
+            if _within(real, path) and not any(path in root.parents for root in own):
+                return path
+        return None
+
+    def _refuse_denied(self, access: Access, *paths: Path) -> None:
+        if any(self._covers(self.permissions.deny, access, path) for path in paths):
+            raise DeniedError(f"[{access}] The user's settings deny access to {paths[0]}.")
+
+    def _granted(self, ask: Ask) -> bool:
+        by_rule = self._covers(self.permissions.allow, ask.kind, Path(ask.subject))
+        return by_rule or self.permissions.grants(ask)
+
+    async def _require(self, ask: Ask) -> None:
+        if not self._granted(ask):
+            await self.permissions.require(ask)
+
+    async def _require_by_name(self, ask: Ask, holder: Path) -> None:
+        """A rule for a wider folder does not open `holder`: it takes one that names it."""
+        path = Path(ask.subject)
+        roots = self._rule_roots(self.permissions.allow, ask.kind)
+        if any(root.is_relative_to(holder) and path.is_relative_to(root) for root in roots):
+            return
+        if any(rule.covers(ask) for rule in self.permissions.allow):
+            raise DeniedError(
+                f"[{ask.kind}] {ask.reason} The user can allow it with --allow {ask.rule!r}."
+            )
+        await self.permissions.require(ask)
+
+    def _covers(self, rules: Iterable[Rule], kind: str, path: Path) -> bool:
+        return any(
+            _rule_regex(rule.pattern, self.workspace).match(str(path))
+            for rule in rules
+            if rule.kind == kind
+        )
+
+    def _rule_roots(self, rules: Iterable[Rule], kind: str) -> list[Path]:
+        """The files and whole folders that rules name. Other globs bind only the file tools."""
+        patterns = (_without_trailing_stars(rule.pattern) for rule in rules if rule.kind == kind)
+        return [
+            _real(self.workspace / os.path.expanduser(pattern))
+            for pattern in patterns
+            if not _is_glob(pattern)
+        ]
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _within(path: Path, folder: Path) -> bool:
+    """Ignores letter case, as many file systems do."""
+    return f"{path}/".lower().startswith(f"{str(folder).rstrip('/')}/".lower())
+
+
+def _looks_secret(path: Path) -> bool:
+    if _PROCESS_FOLDER.match(str(path)):
+        return True
+    return bool(_SECRET_NAME.fullmatch(path.name)) and not path.is_dir()
+
+
+def _is_glob(pattern: str) -> bool:
+    return any(character in pattern for character in "*?[")
+
+
+def _without_trailing_stars(pattern: str) -> str:
+    return re.sub(r"(^|/)\*+$", "/", pattern)
+
+
+@lru_cache(maxsize=256)
+def _rule_regex(pattern: str, workspace: Path) -> re.Pattern[str]:
+    """A rule covers what it matches and all below. Without a slash it is a name, at any depth."""
+    pattern = os.path.expanduser(_without_trailing_stars(pattern))
+    if "/" in pattern:
+        written = workspace / pattern
+        forms = {os.path.normpath(written), os.path.realpath(written)}
+        globs = [form if _is_glob(pattern) else form.replace("[", "[[]") for form in forms]
+    else:
+        globs = [f"*/{pattern}"]
+    below = [f"{glob.rstrip('/')}/*" for glob in globs]
+    return re.compile("|".join(map(translate, globs + below)))
+
+
+def _repository_root(workspace: Path) -> Path:
+    folders = (workspace, *workspace.parents)
+    return next((folder for folder in folders if os.path.lexists(folder / ".git")), workspace)
+
+
+def _git_directories(root: Path) -> Iterator[Path]:
+    """The work tree's own git directory, then the one it shares with other worktrees."""
+    own = root / ".git"
+    if own.is_file():
+        own = root / _text(own).removeprefix("gitdir:").strip()
+    if (own / "HEAD").is_file():
+        yield _real(own)
+        if common := _text(own / "commondir").strip():
+            yield _real(own / common)
+
+
+def _git_controls(root: Path) -> Iterator[Path]:
+    """The files through which the repository at `root`, or a submodule, makes git run code."""
+    if (root / ".git").is_file():
+        yield root / ".git"
+    for git_dir in _git_directories(root):
+        for folder in (git_dir, *git_dir.glob("worktrees/*"), *_module_directories(git_dir)):
+            yield from (folder / name for name in _GIT_CONTROL_FILES)
+        for key, value in _GIT_CONFIG_PATH.findall(_text(git_dir / "config")):
+            yield (git_dir if key.lower() == "path" else root) / os.path.expanduser(value)
+        yield from filter(Path.is_symlink, git_dir.glob("hooks/*"))
+    for _, value in _GIT_CONFIG_PATH.findall(_text(root / ".gitmodules")):
+        module = _real(root / value)
+        if root in module.parents and os.path.lexists(module / ".git"):
+            yield from _git_controls(module)
+
+
+def _module_directories(git_dir: Path) -> Iterator[Path]:
+    for folder, subfolders, files in os.walk(git_dir / "modules"):
+        if "HEAD" in files:
+            subfolders[:] = [name for name in subfolders if name == "modules"]
+            yield Path(folder)
+
+
+def _text(path: Path) -> str:
+    return os.fsdecode(path.read_bytes()) if path.is_file() else ""
