@@ -1,0 +1,34 @@
+"""Append-only JSON Lines files, one record a row."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from okf_harness_core.files import write_atomic
+from okf_harness_core.records import Record, to_wire
+
+R = TypeVar("R", bound=Record)
+
+
+def read_rows(data: bytes, shape: type[R]) -> Iterator[tuple[int, R | str]]:
+    """Each line's number with its record, or with what is wrong with it."""
+    decode = msgspec.json.Decoder(shape).decode
+    for number, line in enumerate(data.removeprefix(b"\xef\xbb\xbf").splitlines(), 1):
+        if not line.strip():
+            continue
+        try:
+            yield number, decode(line)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            yield number, f"the row must be one JSON object in UTF-8 with the right keys ({error})"
+
+
+def append_row(path: Path, row: Record) -> None:
+    """Add a row on a line of its own. Readers see all of it or none. Needs the write lock."""
+    before = path.read_bytes() if path.exists() else b""
+    if before and not before.endswith(b"\n"):
+        before += b"\n"
+    line = json.dumps(to_wire(row), ensure_ascii=False, separators=(",", ":"))
+    write_atomic(path, before + f"{line}\n".encode())
