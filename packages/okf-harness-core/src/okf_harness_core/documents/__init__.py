@@ -1,0 +1,1 @@
+"""One parse of a page: frontmatter, CommonMark and what the format makes of them."""

@@ -1,0 +1,115 @@
+"""What one parse of a page yields. The index stores these, so nothing is parsed twice."""
+
+from typing import Literal, TypeAlias
+
+from okf_harness_core.records import Record
+
+RESERVED_NAMES = ("index.md", "log.md")
+ROOT_INDEX = "index.md"
+
+Trust: TypeAlias = Literal["unverified", "machine-confirmed", "human-reviewed"]
+LinkKind: TypeAlias = Literal["link", "bare", "image", "wikilink", "field"]
+
+
+class Section(Record, frozen=True):
+    """A heading and all below it. Offsets count code points of the body."""
+
+    id: str
+    path: tuple[str, ...]
+    level: int
+    start: int
+    text_start: int
+    end: int
+
+
+class Link(Record, frozen=True):
+    """A pointer to another file or to a URL. `line` counts from the top of the file.
+
+    `candidates` are the paths it may mean, relative to the wiki root and best first; a URL has
+    none. `listed` says that it stands among the page's citations.
+    """
+
+    kind: LinkKind
+    text: str
+    written: str
+    line: int
+    candidates: tuple[str, ...] = ()
+    fragment: str = ""
+    listed: bool = False
+
+
+class SourceMention(Record, frozen=True):
+    """A registered source that the page rests on. `line` counts from the top of the file."""
+
+    id: str
+    line: int
+
+
+class Attribution(Record, frozen=True):
+    """An entry of `sources`, with the body lines of the footnotes that tie claims to it."""
+
+    resource: str
+    id: str | None = None
+    title: str | None = None
+    author: str | None = None
+    usage_count: int | None = None
+    last_modified: str | None = None
+    footnote_lines: tuple[int, ...] = ()
+
+
+class Problem(Record, frozen=True):
+    """Something wrong in one file. How much it matters depends on the bundle's version."""
+
+    code: str
+    message: str
+    line: int | None = None
+
+
+class Card(Record, frozen=True):
+    """What lists and ranking need of a page."""
+
+    title: str
+    type: str | None = None
+    description: str | None = None
+    tags: tuple[str, ...] = ()
+    timestamp: str | None = None
+    status: str | None = None
+    stale_after: str | None = None
+    trust: Trust | None = None
+    attested: bool | None = None
+    frontmatter_ok: bool = True
+
+
+class Page(Record, frozen=True):
+    """A parsed file. `body_line` is the number of lines above the body."""
+
+    card: Card
+    body: str = ""
+    body_line: int = 0
+    frontmatter: dict[str, object] | None = None
+    sections: tuple[Section, ...] = ()
+    links: tuple[Link, ...] = ()
+    anchors: tuple[str, ...] = ()
+    source_id: str | None = None
+    mentions: tuple[SourceMention, ...] = ()
+    attributions: tuple[Attribution, ...] = ()
+    problems: tuple[Problem, ...] = ()
+
+
+class Conventions(Record, frozen=True):
+    """What a bundle's folder name and root index decide about every page in it."""
+
+    root_name: str = "wiki"
+    wikilinks: bool = False
+
+
+def concept_id(path: str) -> str:
+    return path.removesuffix(".md")
+
+
+def is_reserved(path: str) -> bool:
+    return path.rpartition("/")[2] in RESERVED_NAMES
+
+
+def is_citations(heading: str) -> bool:
+    return heading.casefold().rstrip(":") == "citations"

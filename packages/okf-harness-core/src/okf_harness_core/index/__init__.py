@@ -1,0 +1,1 @@
+"""The disposable index, which always reflects the disk."""
