@@ -1,5 +1,6 @@
 """What a tool call says it will touch."""
 
+import os
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
@@ -15,3 +16,16 @@ class Claim(Record, frozen=True):
 
 
 Claims: TypeAlias = Sequence[Claim] | Literal["exclusive"]
+
+READS_ANYTHING = Claim("global", "*", "read")
+"""Conflicts with every write, of any kind, and with no read."""
+
+
+def reads(path: str | os.PathLike[str]) -> Claim:
+    """A read of a file, or of everything in a folder. The path may be as the model wrote it."""
+    return Claim("path", os.fspath(path), "read")
+
+
+def writes(path: str | os.PathLike[str]) -> Claim:
+    """A write to a file, or to anything in a folder. The path may be as the model wrote it."""
+    return Claim("path", os.fspath(path), "write")

@@ -13,8 +13,11 @@ class Record(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     A default that must still be written is given as a `default_factory`.
     """
 
+    def _wire(self) -> JsonObject:
+        wire: JsonObject = msgspec.to_builtins(self)
+        return wire
+
 
 def to_wire(record: Record) -> JsonObject:
     """The record as plain data, ready for `json.dumps`."""
-    wire: JsonObject = msgspec.to_builtins(record)
-    return wire
+    return record._wire()
