@@ -1,14 +1,21 @@
-"""Files that survive a crash and stay private: atomic writes, and a lock between processes."""
+"""Files that survive a crash and stay private: atomic writes, line logs and a lock."""
 
+import codecs
 import fcntl
+import json
 import os
 import stat
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
+
+import msgspec
 
 _LOCK_POLL_SECONDS = 0.01
+# A tool's details may hold anything; what JSON cannot express is stored as its text.
+_encode = msgspec.json.Encoder(enc_hook=str).encode
+_encode_sorted = msgspec.json.Encoder(enc_hook=str, order="sorted").encode
 
 
 class StorageError(Exception):
@@ -22,6 +29,12 @@ class WriteError(StorageError):
         super().__init__(f"Could not write {path}: {cause.strerror or cause}.")
         self.path = path
         self.errno = cause.errno
+
+
+class ReadError(StorageError):
+    def __init__(self, path: Path, cause: OSError) -> None:
+        super().__init__(f"Could not read {path}: {cause.strerror or cause}.")
+        self.path = path
 
 
 class LockedError(StorageError):
@@ -74,6 +87,127 @@ def write_atomic(path: Path, data: bytes) -> None:
         with suppress(OSError):
             temporary.unlink()
         raise WriteError(path, error) from error
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise ReadError(path, error) from error
+
+
+def encode_json(value: object, *, sort_keys: bool = False) -> bytes:
+    """Compact JSON on one line, of plain data and records."""
+    try:
+        return _encode_sorted(value) if sort_keys else _encode(value)
+    except (UnicodeEncodeError, TypeError):  # a lone surrogate, or keys that do not sort
+        plain = msgspec.to_builtins(value, enc_hook=str, str_keys=True)
+        finite = json.loads(json.dumps(plain), parse_constant=lambda _: None)
+        return json.dumps(finite, separators=(",", ":"), sort_keys=sort_keys).encode()
+
+
+def decode_object(line: bytes) -> dict[str, Any] | None:
+    """The JSON object on this line; `None` if it holds anything else."""
+    try:
+        try:
+            value = msgspec.json.decode(line)
+        except msgspec.DecodeError:  # msgspec refuses lone surrogates
+            value = json.loads(line.decode())
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def split_lines(data: bytes) -> tuple[list[bytes], bytes]:
+    """The lines of a JSON-lines file, and the torn write at its end if there is one."""
+    lines = data.removeprefix(codecs.BOM_UTF8).split(b"\n")
+    if decode_object(lines[-1]) is not None:  # whole, but for the newline
+        return lines, b""
+    return lines[:-1], lines[-1]
+
+
+class LineFile:
+    """Appends whole lines to a file that nobody else is writing.
+
+    A line that cannot be written leaves no trace in the file and waits, in order, for the next
+    `append` or `sync`: after a full disk, writing simply goes on.
+    """
+
+    def __init__(self, path: Path, torn_tail: bytes = b"") -> None:
+        self.path = path
+        self.torn_tail = torn_tail
+        """The unfinished line that the file ends in. It is set aside before the next write."""
+        self._waiting: list[bytes] = []
+        self._descriptor: int | None = None
+        self._unsynced = False
+        self._name_unsynced = False
+
+    def append(self, line: bytes) -> None:
+        """Once this returns, the line survives the death of the process."""
+        self._waiting += (line, b"\n")
+        self.flush()
+
+    def flush(self) -> None:
+        if not self._waiting:
+            return
+        try:
+            self._write(self._open(), b"".join(self._waiting))
+        except OSError as error:
+            raise WriteError(self.path, error) from error
+        self._waiting.clear()
+        self._unsynced = True
+
+    def sync(self) -> None:
+        """Once this returns, every line survives a power cut. Free when nothing is new."""
+        self.flush()
+        if self._unsynced:
+            try:
+                os.fsync(self._open())
+                if self._name_unsynced:
+                    sync_dir(self.path.parent)
+            except OSError as error:
+                raise WriteError(self.path, error) from error
+            self._unsynced = self._name_unsynced = False
+
+    def quarantine_tail(self, label: str | None = None) -> None:
+        """Move the torn tail, if any, to a file of its own."""
+        if self.torn_tail:
+            write_atomic(quarantine_path(self.path, label), self.torn_tail)
+            try:
+                os.truncate(self.path, self.path.stat().st_size - len(self.torn_tail))
+            except OSError as error:
+                raise WriteError(self.path, error) from error
+            self.torn_tail = b""
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    def _open(self) -> int:
+        if self._descriptor is None:
+            self.quarantine_tail()
+            self._descriptor = open_private(self.path, os.O_RDWR | os.O_APPEND)
+            size = os.fstat(self._descriptor).st_size
+            self._name_unsynced |= size == 0
+            if size and os.pread(self._descriptor, 1, size - 1) != b"\n":
+                self._waiting.insert(0, b"\n")
+        return self._descriptor
+
+    @staticmethod
+    def _write(descriptor: int, data: bytes) -> None:
+        written = 0
+        try:
+            while written < len(data):
+                written += os.write(descriptor, data[written:])
+        except OSError:
+            os.ftruncate(descriptor, os.fstat(descriptor).st_size - written)
+            raise
+
+
+def quarantine_path(path: Path, label: str | None = None) -> Path:
+    """Where damaged bytes of this file are kept."""
+    return path.with_name(f"{path.name}.quarantine-{label or os.urandom(6).hex()}")
 
 
 class FileLock:

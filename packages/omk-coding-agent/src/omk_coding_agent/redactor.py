@@ -1,0 +1,139 @@
+"""Takes secrets out of text that omk stores or exports for others to read.
+
+It is never applied to a prompt, to the messages of a session file or to a user's file. Every
+pattern starts at a fixed prefix or a word boundary and never backtracks far, so time is linear.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any
+from urllib.parse import quote
+
+MARK = "[REDACTED]"
+MIN_SECRET_LENGTH = 8
+"""A known value that is shorter would match ordinary words."""
+
+_KEY_SHAPES = (
+    r"sk-(?=[\w-]{0,64}?[0-9A-Z])[\w-]{20,}+",
+    r"[sr]k_(?:live|test)_\w{16,}+",
+    r"whsec_\w{24,}+",
+    r"AIza[\w-]{30,}+",
+    r"ya29\.[\w.-]{20,}+",
+    r"gh[opsur]_[A-Za-z0-9]{20,}+",
+    r"github_pat_\w{22,}+",
+    r"glpat-[\w-]{20,}+",
+    r"xox[a-z]-[\w-]{10,}+",
+    r"(?:AKIA|ASIA)[0-9A-Z]{16}\b",
+    r"(?:hf_|npm_|gsk_|xai-|csk-)[A-Za-z0-9]{30,}+",
+    r"(?:nvapi-|pypi-AgE)[\w-]{30,}+",
+    r"eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+",
+)
+_SECRET_NAME = (
+    r"(?:api[_-]?key|(?:access|private|secret|signing|encryption|master|auth)[_-]?key"
+    r"|token|secret|passw(?:or)?d|passphrase)"
+)
+_NOT_A_LITERAL = re.compile(r"[$<{%*\[]|\.\.\.|(.)\1*\Z")
+
+
+@cache
+def _patterns() -> tuple[re.Pattern[str], ...]:
+    """In each, the group `secret` is what goes; the group `guess` goes if it looks like one."""
+    sources = (
+        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn])*+"
+        r"(?P<secret>(?:[A-Za-z0-9+/=]{16}[A-Za-z0-9+/=]*+|Proc-Type:)"
+        r"(?:(?:[^-]|-(?!----)){0,8192}+(?=-----END)|(?:(?:\s|\\[rn])++[A-Za-z0-9+/=]{16,}+)*+))",
+        rf"(?<![\w-])(?P<secret>{'|'.join(_KEY_SHAPES)})",
+        r"://[^\s/:@\"'<>]{0,256}+:(?![$<{])(?P<secret>[^\s/\"'<>]{1,256})@",
+        r"://(?P<secret>[\w-]{20,256}+)@",
+        r"(?i)authorization\\?[\"']?[ \t]{0,8}[:=][ \t]{0,8}\\?[\"']?(?:bearer|basic|token) "
+        r"(?P<secret>[\w.~+/=-]{8,}+)(?![(\[])",
+        r"(?i)\bbearer (?P<guess>[\w.~+/=-]{16,}+)",
+        r"(?i)\bcookie: (?P<secret>[\w.-]{1,64}+=[^\r\n\"']++)",
+        rf"(?i)[?&](?:key|sig|(?:x-amz-)?signature|[\w-]{{0,32}}?{_SECRET_NAME})="
+        r"(?P<secret>[\w.~%+/=-]{8,}+)",
+        rf"(?i:--[\w-]{{0,32}}?{_SECRET_NAME})=(?![$<])(?P<secret>[\w.~%+/=@!#^-]{{4,}}+)",
+        rf"(?i:--[\w-]{{0,32}}?{_SECRET_NAME}) (?P<guess>[\w.~%+/=@!#^-]++)",
+        r"(?:_KEY|TOKEN|SECRET|PASSW(?:OR)?D)=(?![$<={])(?P<secret>[\w.~%+/=@!#^*-]{6,}+)(?![(\[,)])",
+        rf"(?i){_SECRET_NAME}\\?[\"']?[ \t]{{0,16}}(?::=|=>|[:=])[ \t]{{0,16}}"
+        r"(?:\\?[\"'](?P<quoted>[^\s\"'\\]{6,4096}+)\\?[\"']|(?P<guess>[\w.~%+/=@!#^-]++)(?![(\[]))",
+    )
+    return tuple(re.compile(source, re.ASCII) for source in sources)
+
+
+def _looks_random(word: str) -> bool:
+    """Unlike a name, a number or a type: letters with digits among them."""
+    if len(word) < 7 or not re.search(r"[A-Za-z]", word) or not re.search(r"\d", word):
+        return False
+    is_name = re.fullmatch(r"[A-Za-z_]++\d{0,2}(?:[._][A-Za-z_]*+\d{0,2})++", word)
+    return not is_name and (len(word) >= 8 or word.islower())
+
+
+def _is_secret(match: re.Match[str]) -> bool:
+    group = match.lastgroup or "secret"
+    value = match[group]
+    if group == "guess":
+        return _looks_random(value)
+    if group == "quoted":
+        is_variable_name = re.fullmatch(r"[A-Z]++(?:_[A-Z0-9]++)++", value)
+        says_password = match[0][:4].lower() in ("pass", "secr")
+        literal = not is_variable_name and not _NOT_A_LITERAL.match(value)
+        return literal and (says_password or _looks_random(value) or len(value) >= 24)
+    return value != MARK
+
+
+def _replace(match: re.Match[str]) -> str:
+    if not _is_secret(match):
+        return match[0]
+    start, end = (index - match.start() for index in match.span(match.lastgroup or 0))
+    return match[0][:start] + MARK + match[0][end:]
+
+
+def secret_values(environment: Mapping[str, str]) -> list[str]:
+    """The values of the variables whose names say that they are secret."""
+    named = re.compile(rf"(?i)(?:{_SECRET_NAME}|_key)\Z")
+    return [
+        value
+        for name, value in environment.items()
+        if named.search(name) and not value.startswith(("/", "~"))
+    ]
+
+
+class Redactor:
+    """Removes what looks like a secret, and the `known` values wherever they stand."""
+
+    def __init__(self, known: Iterable[str] = ()) -> None:
+        self._known: list[str] = []
+        for value in known:
+            self.add(value)
+
+    def add(self, value: str) -> None:
+        value = value.strip()
+        if len(value) >= MIN_SECRET_LENGTH:
+            spellings = {*self._known, value, quote(value, safe="", errors="replace")}
+            self._known = sorted(spellings, key=len, reverse=True)
+
+    def text(self, text: str) -> str:
+        for value in self._known:
+            text = text.replace(value, MARK)
+        for pattern in _patterns():
+            text = pattern.sub(_replace, text)
+        return text
+
+    def data(self, value: Any) -> Any:
+        """JSON data with every string redacted, each in the light of its key."""
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, list | tuple):
+            return [self.data(item) for item in value]
+        if isinstance(value, dict):
+            return {self.data(key): self._member(str(key), item) for key, item in value.items()}
+        return value
+
+    def _member(self, key: str, value: Any) -> Any:
+        if not isinstance(value, str):
+            return self.data(value)
+        value = self.text(value)
+        opening = f'{key}: "'
+        whole = self.text(f'{opening}{value}"') if len(value) <= 4096 else ""
+        return whole[len(opening) : -1] if whole.startswith(opening) else value

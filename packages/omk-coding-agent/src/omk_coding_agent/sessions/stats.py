@@ -1,0 +1,120 @@
+"""A session's counts, tokens and cost."""
+
+from omk_agent_core.messages import (
+    AssistantMessage,
+    Image,
+    Message,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResultMessage,
+    UserMessage,
+)
+from omk_agent_core.records import Record
+from omk_coding_agent.sessions.context import stored_messages
+from omk_coding_agent.sessions.entries import Compaction, Entry
+from omk_coding_agent.sessions.messages import convert_to_llm
+from omk_coding_agent.sessions.tree import SessionTree
+from omk_coding_agent.storage import encode_json
+
+_CHARS_PER_TOKEN = 4
+_CHARS_PER_IMAGE = 4800
+
+
+class Tokens(Record, frozen=True):
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
+    total: int
+
+
+class ContextUsage(Record, frozen=True):
+    tokens: int
+    context_window: int
+    percent: float
+
+
+class SessionStats(Record, frozen=True, kw_only=True):
+    """Counts are of the active branch. Tokens and cost are of every branch: all were paid for."""
+
+    session_file: str | None = None
+    session_id: str
+    user_messages: int
+    assistant_messages: int
+    tool_calls: int
+    tool_results: int
+    total_messages: int
+    tokens: Tokens
+    cost: float
+    cost_unknown: bool = False
+    """Some reply had no price or no usage, so the real cost is higher."""
+    context_usage: ContextUsage | None = None
+
+
+def session_stats(tree: SessionTree, context_window: int | None = None) -> SessionStats:
+    branch = tree.branch()
+    messages = [message for entry in branch if (message := entry.to_message())]
+    replies = [message for message in messages if isinstance(message, AssistantMessage)]
+    everywhere = (entry.to_message() for entry in tree.entries.values())
+    usages = [message.usage for message in everywhere if isinstance(message, AssistantMessage)]
+    tokens = (
+        sum(usage.input for usage in usages),
+        sum(usage.output for usage in usages),
+        sum(usage.cache_read for usage in usages),
+        sum(usage.cache_write for usage in usages),
+    )
+    context_usage = None
+    if context_window:
+        used = _context_tokens(tree, branch)
+        context_usage = ContextUsage(used, context_window, 100 * used / context_window)
+    return SessionStats(
+        session_file=str(tree.path) if tree.path else None,
+        session_id=tree.id,
+        user_messages=sum(isinstance(message, UserMessage) for message in messages),
+        assistant_messages=len(replies),
+        tool_calls=sum(len(reply.tool_calls) for reply in replies),
+        tool_results=sum(isinstance(message, ToolResultMessage) for message in messages),
+        total_messages=len(messages),
+        tokens=Tokens(*tokens, sum(tokens)),
+        cost=sum(usage.cost.total for usage in usages),
+        cost_unknown=any(usage.unknown or usage.cost.unknown for usage in usages),
+        context_usage=context_usage,
+    )
+
+
+def _context_tokens(tree: SessionTree, branch: list[Entry]) -> int:
+    """The last usage reported since the last compaction, plus an estimate of what came after."""
+    later: list[Message] = []
+    for entry in reversed(branch):
+        if isinstance(entry, Compaction):
+            return estimate_tokens(stored_messages(tree, branch))
+        message = entry.to_message()
+        if isinstance(message, AssistantMessage) and message.stop_reason not in (
+            "error",
+            "aborted",
+        ):
+            usage = message.usage
+            if reported := usage.input + usage.output + usage.cache_read + usage.cache_write:
+                return reported + estimate_tokens(later)
+        if message:
+            later.append(message)
+    return estimate_tokens(later)
+
+
+def estimate_tokens(messages: list[Message]) -> int:
+    contents = (message.content for message in convert_to_llm(messages))
+    chars = sum(len(c) if isinstance(c, str) else sum(map(_chars, c)) for c in contents)
+    return -(-chars // _CHARS_PER_TOKEN)
+
+
+def _chars(block: Text | Image | Thinking | ToolCall) -> int:
+    match block:
+        case Text():
+            return len(block.text)
+        case Thinking():
+            return len(block.thinking)
+        case ToolCall():
+            return len(block.name) + len(encode_json(block.arguments))
+        case Image():
+            return _CHARS_PER_IMAGE
