@@ -1,0 +1,80 @@
+"""What one command may do: the session's bounds, with what was approved for it."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from omk_agent_core.records import Record
+from omk_coding_agent.bounds import Bounds
+from omk_coding_agent.permissions import Ask
+
+
+class Access(Record, frozen=True):
+    """How a command wants to differ from the default."""
+
+    read_only: bool = False
+    network: bool = False
+    ports: tuple[int, ...] = ()
+    write: tuple[Path, ...] = ()
+    git_config: bool = False
+    unsandboxed: bool = False
+
+
+class Policy(Record, frozen=True):
+    """Of the paths that hold a file, the deepest decides."""
+
+    writable: tuple[Path, ...]
+    protected: tuple[Path, ...]
+    """Some are absent, and must stay so."""
+    hidden: tuple[Path, ...]
+    visible: tuple[Path, ...]
+    network: bool
+
+
+def network_ask() -> Ask:
+    return Ask("network", "", "A command wants to use the network.")
+
+
+def port_ask(port: int) -> Ask:
+    return Ask("port", str(port), f"A command wants to reach port {port} of this machine.")
+
+
+def git_config_ask() -> Ask:
+    reason = "A command wants to change git's configuration, which can make git run programs."
+    return Ask("git-config", "", reason)
+
+
+def protected_paths(bounds: Bounds) -> list[Path]:
+    """Those of the bounds, and the links that lead to them: a link could be pointed elsewhere."""
+    named = [bounds.workspace / ".omk", bounds.workspace / ".git"]
+    named += [folder / name for folder in bounds.git_directories() for name in ("hooks", "config")]
+    return [*bounds.protected_paths(), *filter(Path.is_symlink, named)]
+
+
+def is_lifted(path: Path, access: Access) -> bool:
+    """Whether a protected path was opened for this command."""
+    is_config = path.name in ("config", "config.worktree") and any(
+        folder.name.endswith(".git") for folder in path.parents
+    )
+    return path in access.write or (access.git_config and is_config)
+
+
+def make_policy(bounds: Bounds, access: Access, git_dirs: Iterable[Path], cache: Path) -> Policy:
+    roots = _existing([*bounds.writable_roots(), *git_dirs, *access.write])
+    protected = () if access.read_only else protected_paths(bounds)
+    return Policy(
+        writable=(cache,) if access.read_only else (cache, *roots),
+        protected=tuple(path for path in protected if not is_lifted(path, access)),
+        hidden=_existing(path for path in bounds.hidden_paths() if path not in access.write),
+        visible=(*_existing(bounds.visible_paths()), *roots),
+        network=access.network,
+    )
+
+
+def within(path: Path, folders: Iterable[Path]) -> bool:
+    text = f"{path}/"
+    return any(text.startswith(f"{str(folder).rstrip('/')}/") for folder in folders)
+
+
+def _existing(paths: Iterable[Path]) -> tuple[Path, ...]:
+    return tuple(dict.fromkeys(filter(os.path.exists, paths)))

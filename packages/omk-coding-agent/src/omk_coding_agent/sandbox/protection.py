@@ -1,0 +1,103 @@
+"""Watches the protected paths that some running command is not kept from by a mount."""
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from omk_agent_core.records import Record
+from omk_coding_agent.bounds import Bounds
+from omk_coding_agent.sandbox.policy import Access, is_lifted, protected_paths, within
+from omk_coding_agent.sandbox.supervisor.baseline import (
+    Baseline,
+    hold_placeholder,
+    is_placeholder,
+    remove_placeholders,
+    restore,
+    save,
+)
+
+
+class Writer(Record, frozen=True, eq=False):
+    """A command that may write, for as long as any of its processes runs."""
+
+    access: Access
+    writable: tuple[Path, ...]
+    locked: frozenset[Path]
+
+
+class Protection:
+    def __init__(
+        self, bounds: Bounds, set_aside: Path, publish: Callable[[Baseline | None], None]
+    ) -> None:
+        self._bounds = bounds
+        self._set_aside = set_aside
+        self._publish = publish
+        self._writers: list[Writer] = []
+        self._baseline: Baseline | None = None
+        self._placeholders: dict[str, int] = {}
+        self._reports: list[str] = []
+
+    def make_placeholders(self, protected: Iterable[Path]) -> None:
+        """An absent folder can be locked only by a mount, and a mount needs a folder."""
+        for path in protected:
+            if path.name not in (".omk", "hooks") or str(path) in self._placeholders:
+                continue
+            # A reader of the folder cannot make one, and neither can a command.
+            with suppress(OSError):
+                # Tools that start a project insist on an empty folder. There, restoring will do.
+                absent = not os.path.lexists(path) and any(os.scandir(path.parent))
+                if absent or is_placeholder(path):
+                    self._placeholders[str(path)] = hold_placeholder(path)
+
+    def add(self, writer: Writer, protected: Iterable[Path]) -> None:
+        self._writers.append(writer)
+        self._take_baseline(protected)
+
+    def remove(self, writer: Writer) -> None:
+        self._writers.remove(writer)
+        self.check()
+
+    def check(self) -> None:
+        if self._baseline:
+            self._reports += restore(self._baseline)
+        if self._writers:
+            self._take_baseline(protected_paths(self._bounds))
+        elif self._baseline or self._placeholders:
+            remove_placeholders(self.release_placeholders())
+            self._baseline = None
+            self._publish(None)
+
+    def take_reports(self) -> list[str]:
+        reports, self._reports = self._reports, []
+        return [*reports, f"What was there is kept in {self._set_aside}."] if reports else []
+
+    def release_placeholders(self) -> list[str]:
+        held, self._placeholders = self._placeholders, {}
+        for lock in held.values():
+            os.close(lock)
+        return list(held)
+
+    def _take_baseline(self, protected: Iterable[Path]) -> None:
+        git_dir = self._bounds.workspace / ".git"
+        may_appear = not os.path.lexists(git_dir) and self._is_exposed(git_dir / "config")
+        self._baseline = Baseline(
+            saved={str(path): save(path) for path in protected if self._is_exposed(path)},
+            new_repository=str(git_dir) if may_appear else None,
+            placeholders=list(self._placeholders),
+            set_aside=str(self._set_aside),
+        )
+        self._publish(self._baseline)
+
+    def _is_exposed(self, path: Path) -> bool:
+        # omk itself writes to its own folder while commands run.
+        if path == self._bounds.agent_dir:
+            return False
+        for writer in self._writers:
+            opened = (root for root in writer.writable if root != path and within(root, [path]))
+            if is_lifted(path, writer.access) or any(opened):
+                return False
+        return any(
+            within(path, writer.writable) and not within(path, writer.locked)
+            for writer in self._writers
+        )

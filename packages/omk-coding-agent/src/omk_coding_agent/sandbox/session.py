@@ -1,0 +1,265 @@
+"""One session's sandbox: it picks a backend, asks for what goes beyond the bounds, and starts."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+import anyio
+import anyio.to_thread
+
+from omk_coding_agent.bounds import Bounds
+from omk_coding_agent.permissions import Ask, DeniedError
+from omk_coding_agent.sandbox import backends, environment
+from omk_coding_agent.sandbox.backends import NO_BACKEND, Backend, Mode, SandboxState
+from omk_coding_agent.sandbox.client import Process, SandboxError, Supervisor
+from omk_coding_agent.sandbox.mounts import MountPlanner, bubblewrap_options
+from omk_coding_agent.sandbox.policy import (
+    Access,
+    Policy,
+    git_config_ask,
+    make_policy,
+    network_ask,
+    port_ask,
+)
+from omk_coding_agent.sandbox.protection import Protection, Writer
+from omk_coding_agent.sandbox.seatbelt import seatbelt_options
+from omk_coding_agent.sandbox.supervisor.baseline import Baseline
+from omk_coding_agent.sandbox.supervisor.wire import Channel, LandlockRules, Launch
+
+_NO_BACKEND = (
+    "[sandbox.backend_missing] No sandbox works here ({why}), and nobody is here to approve the "
+    "command. The user can install bubblewrap or allow user namespaces, pass --allow unsandboxed, "
+    "or, in a container that is already confined, set OMK_BASH_SANDBOX=off."
+)
+
+
+class Sandbox:
+    """Making one blocks for the few hundredths of a second that it takes to try a backend."""
+
+    def __init__(
+        self,
+        bounds: Bounds,
+        *,
+        mode: Mode,
+        candidates: list[Backend],
+        state_dir: Path,
+        environ: Mapping[str, str],
+        hide_env: Collection[str],
+        pass_env: Collection[str],
+    ) -> None:
+        self._bounds = bounds
+        self._permissions = bounds.permissions
+        self.mode = mode
+        self._whole_env = environment.unattended(environ, bounds.workspace)
+        self._safe_env = environment.without_secrets(self._whole_env, hide_env, pass_env)
+        state_dir = Path(os.path.realpath(state_dir))
+        # One cache for each workspace, so that no project can poison another's.
+        digest = hashlib.sha256(os.fsencode(bounds.workspace)).hexdigest()[:16]
+        self._cache = state_dir / "cache" / digest
+        # Read once: a command must not be able to point git, and so the sandbox, somewhere new.
+        self._git_dirs = bounds.git_directories()
+        # An approval that comes later must not move commands away from the servers they started.
+        self._always_networked = self._permissions.grants(network_ask())
+        self._protection = Protection(bounds, state_dir / "set-aside", self._leave_baseline)
+        self._supervisors: dict[Backend, Supervisor] = {}
+        self._processes: dict[Process, Writer | None] = {}
+        self._ports: dict[int, Channel] = {}
+        self._port_users: dict[Process, tuple[int, ...]] = {}
+        self._opening_ports = anyio.Lock()
+        self._accepted_landlock = False
+        self._unavailable: dict[str, str] = {}
+        self.backend = NO_BACKEND
+        bounds.temp_dir.mkdir(0o700, parents=True, exist_ok=True)
+        if mode == "enforce":
+            self._cache.mkdir(parents=True, exist_ok=True)
+            self._planner = MountPlanner(bounds.temp_dir, state_dir)
+            self.backend = next(filter(self._works, candidates), NO_BACKEND)
+
+    def describe(self) -> SandboxState:
+        if self.mode != "enforce":
+            summary = f"Commands are not confined, because OMK_BASH_SANDBOX is {self.mode}."
+        elif self.backend == NO_BACKEND:
+            summary = "No sandbox works here, so each command needs approval."
+        else:
+            summary = f"Commands are confined by {self.backend.name}."
+        backend = self.backend
+        return SandboxState(self.mode, backend.name, summary, backend.missing, self._unavailable)
+
+    async def approve(self, command: str, wanted: Access) -> Access:
+        """What the command gets, asking the user if need be; or `DeniedError`."""
+        if self.mode != "enforce":
+            return Access(unsandboxed=True)
+        if wanted.unsandboxed:
+            reason = "A command wants to run outside the sandbox, with all your rights and keys."
+            await self._permissions.require(Ask("unsandboxed", command, reason))
+            return Access(unsandboxed=True)
+        if self.backend == NO_BACKEND:
+            await self._accept_no_backend(command)
+            return Access()
+        if self.backend == backends.LANDLOCK:
+            await self._accept_landlock()
+        elif wanted.network:
+            await self._permissions.require(network_ask())
+        for port in wanted.ports if self.backend.namespaces else ():
+            await self._permissions.require(port_ask(port))
+        if wanted.git_config:
+            await self._permissions.require(git_config_ask())
+        return Access(
+            read_only=wanted.read_only and self.backend.enforces_read_only,
+            network=wanted.network or self._always_networked or self.backend == backends.LANDLOCK,
+            ports=wanted.ports,
+            write=tuple([await self._bounds.check_write(path) for path in wanted.write]),
+            git_config=wanted.git_config or self._permissions.grants(git_config_ask()),
+        )
+
+    async def start(self, argv: list[str], access: Access) -> Process:
+        """Run what `approve` returned. Call `settle` when its shell has exited."""
+        self.settle()
+        try:
+            if access.unsandboxed or self.backend == NO_BACKEND:
+                env = self._whole_env if access.unsandboxed else self._safe_env
+                process = self._supervisor(NO_BACKEND).start(self._plain(argv, env))
+                self._processes[process] = None
+                return process
+            if self.backend.namespaces and not access.network:
+                await self._open_ports(access.ports)
+            return self._start_confined(argv, access)
+        except OSError as error:
+            raise SandboxError(f"The command could not start: {error}") from None
+
+    def settle(self) -> None:
+        """Restore what has changed, and let go of all that ended commands held."""
+        for process in [process for process in self._processes if not process.running]:
+            self._port_users.pop(process, None)
+            if writer := self._processes.pop(process):
+                self._protection.remove(writer)
+        self._protection.check()
+        in_use = {port for ports in self._port_users.values() for port in ports}
+        for port in self._ports.keys() - in_use:
+            if not self._permissions.grants(port_ask(port)):
+                self._ports.pop(port).socket.close()
+
+    def take_reports(self) -> list[str]:
+        """What was restored since the last call."""
+        return self._protection.take_reports()
+
+    async def aclose(self) -> None:
+        for process in self._processes:
+            process.close()
+        for channel in self._ports.values():
+            channel.socket.close()
+        self._protection.release_placeholders()
+        while self._supervisors:
+            await anyio.to_thread.run_sync(self._supervisors.popitem()[1].close)
+
+    def _works(self, backend: Backend) -> bool:
+        policy = make_policy(self._bounds, Access(read_only=True), (), self._cache)
+        try:
+            launch = self._launch(backend, ["/bin/sh", "-c", ":"], policy, cwd="/")
+            self._supervisor(backend).try_out(launch)
+        except (SandboxError, OSError) as error:
+            self._unavailable[backend.name] = str(error)
+            if supervisor := self._supervisors.pop(backend, None):
+                supervisor.close()
+            return False
+        return True
+
+    def _supervisor(self, backend: Backend) -> Supervisor:
+        if backend not in self._supervisors or not self._supervisors[backend].alive:
+            if dead := self._supervisors.pop(backend, None):
+                dead.close()
+            bubblewrap = _program("bwrap") if backend == backends.BUBBLEWRAP else None
+            started = Supervisor(namespaces=backend.namespaces, bubblewrap=bubblewrap)
+            self._supervisors[backend] = started
+        return self._supervisors[backend]
+
+    def _leave_baseline(self, baseline: Baseline | None) -> None:
+        if supervisor := self._supervisors.get(self.backend):
+            supervisor.leave_baseline(baseline)
+
+    def _start_confined(self, argv: list[str], access: Access) -> Process:
+        supervisor = self._supervisor(self.backend)
+        for path in access.write:
+            if not os.path.lexists(path):
+                path.mkdir(parents=True)
+        policy = make_policy(self._bounds, access, self._git_dirs, self._cache)
+        if self.backend.namespaces:
+            self._protection.make_placeholders(policy.protected)
+        launch = self._launch(self.backend, argv, policy, cwd=str(self._bounds.workspace))
+        writer = None
+        if not access.read_only:
+            writer = Writer(access, policy.writable, self._locked(policy))
+            self._protection.add(writer, policy.protected)
+        try:
+            process = supervisor.start(launch)
+        except SandboxError:
+            if writer:
+                self._protection.remove(writer)
+            raise
+        self._processes[process] = writer
+        self._port_users[process] = access.ports
+        return process
+
+    def _locked(self, policy: Policy) -> frozenset[Path]:
+        if self.backend == backends.LANDLOCK:
+            return frozenset()
+        exists = filter(os.path.exists, policy.protected)
+        return frozenset(path for path in exists if not path.is_symlink())
+
+    def _plain(self, argv: list[str], env: dict[str, str]) -> Launch:
+        cwd = str(self._bounds.workspace)
+        return Launch(argv=argv, env=env, cwd=cwd, network=True, mounts=None, landlock=None)
+
+    def _launch(self, backend: Backend, argv: list[str], policy: Policy, cwd: str) -> Launch:
+        temp_dir = self._bounds.temp_dir
+        env = environment.sandboxed(self._safe_env, temp_dir, self._cache, network=policy.network)
+        launch = self._plain(argv, env)
+        launch["network"], launch["cwd"] = policy.network, cwd
+        if backend == backends.NAMESPACES:
+            launch["mounts"] = self._planner.plan(policy, argv[-1], env)
+        elif backend == backends.BUBBLEWRAP:
+            options = bubblewrap_options(self._planner.plan(policy, argv[-1], env), cwd)
+            launch["argv"] = [_program("bwrap"), *options, "--", *argv]
+        elif backend == backends.SANDBOX_EXEC:
+            launch["argv"] = [_program("sandbox-exec"), *seatbelt_options(policy), *argv]
+        else:
+            launch["landlock"] = LandlockRules(
+                writable=list(map(str, policy.writable)),
+                visible=[str(path) for path in policy.visible if path not in policy.hidden],
+                hidden=list(map(str, policy.hidden)),
+            )
+        return launch
+
+    async def _open_ports(self, wanted: tuple[int, ...]) -> None:
+        rules = (rule for rule in self._permissions.allow if rule.kind == "port")
+        standing = {int(rule.pattern) for rule in rules if rule.pattern.isdecimal()}
+        standing = {port for port in standing if self._permissions.grants(port_ask(port))}
+        async with self._opening_ports:
+            for port in {*wanted, *standing} - self._ports.keys():
+                self._ports[port] = await self._supervisor(self.backend).forward(port)
+
+    async def _accept_no_backend(self, command: str) -> None:
+        try:
+            reason = "A command would run with no sandbox."
+            await self._permissions.require(Ask("unsandboxed", command, reason))
+        except DeniedError as error:
+            if self._permissions.approver:
+                raise
+            why = "; ".join(f"{name}: {why}" for name, why in self._unavailable.items())
+            raise DeniedError(_NO_BACKEND.format(why=why or "none was tried")) from error
+
+    async def _accept_landlock(self) -> None:
+        if not self._accepted_landlock:
+            reason = f"Only Landlock works here: {'; '.join(self.backend.missing)}."
+            await self._permissions.require(Ask("unsandboxed", "landlock", reason))
+            self._accepted_landlock = True
+
+
+def _program(name: str) -> str:
+    """From the system's folders only: PATH often leads into the workspace."""
+    folders = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
+    if found := shutil.which(name, path=folders):
+        return found
+    raise SandboxError(f"{name} is not installed")

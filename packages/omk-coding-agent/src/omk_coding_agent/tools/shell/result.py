@@ -1,0 +1,20 @@
+"""How a command ended."""
+
+from omk_agent_core.records import JsonObject, Record
+
+
+class ShellResult(Record, frozen=True, kw_only=True):
+    """For the user's own commands. On the wire it is the reply to the RPC command `bash`."""
+
+    output: str
+    exit_code: int | None = None
+    """Unset if the command was stopped."""
+    cancelled: bool
+    truncated: bool
+    full_output_path: str | None = None
+
+
+class Outcome(Record, frozen=True):
+    result: ShellResult
+    """Its output ends with the notes for the model."""
+    details: JsonObject

@@ -1,0 +1,153 @@
+"""The shell as the rest of omk sees it. Nothing is started before the first command."""
+
+import os
+from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import anyio
+
+from omk_agent_core.claims import Claim, Claims
+from omk_agent_core.paths import resolve_path
+from omk_agent_core.records import JsonObject
+from omk_agent_core.tools import Tool, ToolContext, ToolError, ToolResult
+from omk_coding_agent.bounds import Bounds
+from omk_coding_agent.sandbox.backends import SandboxState, candidates, parse_mode
+from omk_coding_agent.sandbox.policy import Access
+from omk_coding_agent.tools.shell import schemas
+from omk_coding_agent.tools.shell.result import ShellResult
+
+if TYPE_CHECKING:
+    from omk_coding_agent.tools.shell.executor import Executor
+
+_WIDENING = ("network", "ports", "write", "gitConfig", "unsandboxed")
+
+
+class Shell:
+    def __init__(
+        self,
+        bounds: Bounds,
+        *,
+        state_dir: Path,
+        mode: str | None = None,
+        backend: str | None = None,
+        shell_path: str | Path | None = None,
+        command_prefix: str | None = None,
+        assume_yes: bool = False,
+        default_timeout: float | None = 300,
+        environ: Mapping[str, str] | None = None,
+        hide_env: Collection[str] = (),
+        pass_env: Collection[str] = (),
+    ) -> None:
+        """
+        `state_dir` holds package caches from one session to the next. `mode` is spelt as in
+        OMK_BASH_SANDBOX, and `backend` forces one. `hide_env` and `pass_env` name exceptions to
+        the rule that only secret-named variables are removed.
+        """
+        self._bounds = bounds
+        self._state_dir = state_dir
+        self._mode = parse_mode(mode)
+        self._candidates = candidates(backend)
+        self._shell_path = shell_path
+        self._command_prefix = command_prefix
+        self._assume_yes = assume_yes
+        self._default_timeout = default_timeout or None
+        self._environ = os.environ if environ is None else environ
+        self._hide_env = hide_env
+        self._pass_env = pass_env
+
+    def tools(self) -> list[Tool]:
+        sandboxed = self._mode == "enforce"
+        bash = Tool(
+            "bash",
+            schemas.bash_description(sandboxed=sandboxed),
+            schemas.bash_parameters(self._default_timeout, sandboxed=sandboxed),
+            self._bash,
+            resource_claims=self._claims,
+            timeout_ms=0,  # it has a timer of its own, which does not run while the user is asked
+        )
+        return [bash, Tool("jobs", schemas.JOBS_DESCRIPTION, schemas.JOBS_PARAMETERS, self._jobs)]
+
+    async def run(
+        self,
+        command: str,
+        *,
+        on_output: Callable[[str], None] | None = None,
+        timeout: float | None = None,
+        stop: anyio.Event | None = None,
+    ) -> ShellResult:
+        """Run a command of the user's, through the same gate and sandbox as the model's.
+
+        `on_output` gets the end of the output so far. Raises `DeniedError` if the command is
+        refused, and `ToolError` if it cannot start.
+        """
+        outcome = await self._executor.run(command, Access(), on_output, timeout, stop)
+        return outcome.result
+
+    def describe(self) -> SandboxState:
+        """Starts the sandbox to find out."""
+        return self._executor.sandbox.describe()
+
+    async def aclose(self) -> None:
+        """End every background job. A later command starts a new sandbox."""
+        if executor := self.__dict__.pop("_executor", None):
+            with anyio.CancelScope(shield=True):
+                await executor.aclose()
+
+    @cached_property
+    def _executor(self) -> "Executor":
+        from omk_coding_agent.sandbox.session import Sandbox
+        from omk_coding_agent.tools.shell.executor import Executor, find_shell
+
+        shell = find_shell(self._shell_path)
+        sandbox = Sandbox(
+            self._bounds,
+            mode=self._mode,
+            candidates=self._candidates,
+            state_dir=self._state_dir,
+            environ=self._environ,
+            hide_env=self._hide_env,
+            pass_env=self._pass_env,
+        )
+        return Executor(self._bounds, sandbox, shell, self._command_prefix, self._assume_yes)
+
+    def _is_reader(self, arguments: JsonObject) -> bool:
+        """The one answer that both the claims and the sandbox go by."""
+        from omk_coding_agent.tools.shell.read_only import is_read_only
+
+        if self._mode != "enforce" or any(arguments.get(name) for name in _WIDENING):
+            return False
+        declared = arguments.get("readOnly")
+        if declared is None:
+            # A prefix could write anything.
+            declared = not self._command_prefix and is_read_only(arguments["command"])
+        return declared is True and self._executor.sandbox.backend.enforces_read_only
+
+    def _claims(self, arguments: JsonObject, cwd: Path) -> Claims:
+        return [Claim("path", "/", "read")] if self._is_reader(arguments) else "exclusive"
+
+    async def _bash(self, arguments: JsonObject, context: ToolContext) -> ToolResult:
+        wanted = Access(
+            read_only=self._is_reader(arguments),
+            network=arguments.get("network", False),
+            ports=tuple(map(int, arguments.get("ports", ()))),
+            write=tuple(resolve_path(path, context.cwd) for path in arguments.get("write", ())),
+            git_config=arguments.get("gitConfig", False),
+            unsandboxed=arguments.get("unsandboxed", False),
+        )
+        outcome = await self._executor.run(
+            arguments["command"],
+            wanted,
+            lambda text: context.update(ToolResult.of(text)),
+            arguments.get("timeout") or self._default_timeout,
+            None,
+        )
+        if outcome.result.exit_code != 0:
+            raise ToolError(outcome.result.output, outcome.details)
+        return ToolResult.of(outcome.result.output or "(no output)", outcome.details)
+
+    async def _jobs(self, arguments: JsonObject, context: ToolContext) -> ToolResult:
+        return ToolResult.of(
+            await self._executor.manage_jobs(arguments["action"], arguments.get("id"))
+        )
