@@ -1,7 +1,7 @@
 """What a tool call says it will touch."""
 
-import os
 from collections.abc import Sequence
+from pathlib import PurePath
 from typing import Literal, TypeAlias
 
 from omk_agent_core.records import Record
@@ -21,11 +21,11 @@ READS_ANYTHING = Claim("global", "*", "read")
 """Conflicts with every write, of any kind, and with no read."""
 
 
-def reads(path: str | os.PathLike[str]) -> Claim:
+def reads(path: str | PurePath) -> Claim:
     """A read of a file, or of everything in a folder. The path may be as the model wrote it."""
-    return Claim("path", os.fspath(path), "read")
+    return Claim("path", str(path), "read")
 
 
-def writes(path: str | os.PathLike[str]) -> Claim:
+def writes(path: str | PurePath) -> Claim:
     """A write to a file, or to anything in a folder. The path may be as the model wrote it."""
-    return Claim("path", os.fspath(path), "write")
+    return Claim("path", str(path), "write")

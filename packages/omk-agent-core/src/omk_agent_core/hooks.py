@@ -91,6 +91,9 @@ class Hooks(Record, frozen=True, kw_only=True):
     """Chooses what one request shows the model. The transcript is left as it is."""
     convert_to_llm: Callable[[Message], ModelMessage | None] | None = None
     """What the model sees of one application message; by default nothing. The answer is kept."""
+    finalize_message: Callable[[Message], MaybeAwaitable[Message | None]] | None = None
+    """May replace a message just before `message_end` commits it. The replacement keeps the role
+    and, for a tool result, the call's id."""
     prepare_next_turn: Callable[[Turn], MaybeAwaitable[NextTurn | None]] | None = None
     should_stop_after_turn: Callable[[Turn], MaybeAwaitable[bool]] | None = None
     get_credentials: Callable[[Model], MaybeAwaitable[Credentials | None]] | None = None

@@ -114,9 +114,12 @@ class AssistantMessage(Message, frozen=True, tag="assistant"):
     stop_reason: StopReason
     error_message: str | None = None
     failure: Failure | None = None
-    """Set when the provider caused `stop_reason == "error"`."""
+    """Set when the provider caused `stop_reason == "error"`, and as `context_overflow` on a reply
+    that succeeded but filled the window. So it is `stop_reason` that says whether one failed."""
     response_model: str | None = None
     response_id: str | None = None
+    prefix_digest: str | None = None
+    """Identifies the request prefix that this reply's thinking is signed for."""
 
     @property
     def text(self) -> str:
@@ -145,4 +148,4 @@ ModelMessage: TypeAlias = UserMessage | AssistantMessage | ToolResultMessage
 
 
 def _joined_text(blocks: tuple[Record, ...]) -> str:
-    return "\n".join(block.text for block in blocks if isinstance(block, Text))
+    return "\n".join(block.text for block in blocks if isinstance(block, Text) and block.text)

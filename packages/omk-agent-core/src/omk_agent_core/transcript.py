@@ -127,11 +127,15 @@ class Transcript:
         if self._damage or self._due:
             raise TranscriptIntegrityError(self.report())
 
+    def check_for_damage(self) -> None:
+        """Raise for any issue but the last reply's missing results."""
+        if self._damage:
+            raise TranscriptIntegrityError(self.report())
+
     def closing_results(
         self, started: Container[str] | None = None, recovered: Iterable[ToolResultMessage] = ()
     ) -> tuple[ToolResultMessage, ...]:
-        if self._damage:
-            raise TranscriptIntegrityError(self.report())
+        self.check_for_damage()
         known = {result.tool_call_id: result for result in recovered}
         return tuple(known.get(call.id) or _aborted(call, started) for call in self._due.values())
 
