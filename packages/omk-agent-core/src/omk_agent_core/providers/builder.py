@@ -1,7 +1,10 @@
 """Accumulates one reply: every provider gets its events and its final message from here."""
 
 import os
+from collections.abc import Mapping
 from typing import Literal, TypeAlias
+
+from msgspec.structs import replace
 
 from omk_agent_core.messages import (
     AssistantMessage,
@@ -48,6 +51,14 @@ class Block:
         self.signature: str | None = None
         self.open = True
 
+    @property
+    def text(self) -> str:
+        text = "".join(self.parts)
+        if text.isascii():
+            return text
+        # A server that thinks in UTF-16 can cut a character between two deltas.
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+
 
 class ProseBlock(Block):
     def __init__(self, index: int, kind: ProseKind) -> None:
@@ -56,10 +67,9 @@ class ProseBlock(Block):
         self.redacted = False
 
     def build(self) -> Text | Thinking:
-        text = "".join(self.parts)
         if self.kind == "text":
-            return Text(text, self.signature)
-        return Thinking(text, self.signature, self.redacted)
+            return Text(self.text, self.signature)
+        return Thinking(self.text, self.signature, self.redacted)
 
 
 class CallBlock(Block):
@@ -74,7 +84,7 @@ class CallBlock(Block):
         if self.cut_off:
             return ToolCall(self.id, self.name, {}, self.signature, _CUT_OFF)
         try:
-            arguments = self.scanner.parse("".join(self.parts))
+            arguments = self.scanner.parse(self.text)
         except ValueError as error:
             return ToolCall(self.id, self.name, {}, self.signature, str(error))
         return ToolCall(self.id, self.name, arguments, self.signature)
@@ -92,6 +102,9 @@ class ReplyBuilder:
         self.usage = UNKNOWN_USAGE
         self.response_id: str | None = None
         self.response_model: str | None = None
+        self.prefix_digest: str | None = None
+        self.tool_names: Mapping[str, str] = {}
+        """The tools' own names, by the names that they had on the wire."""
         self.blocks: list[ProseBlock | CallBlock] = []
         self._prose: ProseBlock | None = None
         self._call_ids: set[str] = set()
@@ -130,6 +143,7 @@ class ReplyBuilder:
         if not call_id or call_id in self._call_ids:
             call_id = LOCAL_ID_PREFIX + os.urandom(8).hex()
         self._call_ids.add(call_id)
+        name = self.tool_names.get(name, name)
         block = CallBlock(len(self.blocks), call_id, name)
         self.blocks.append(block)
         self._events.append(ToolCallStart(block.index, call_id, name))
@@ -157,9 +171,9 @@ class ReplyBuilder:
             self._events.append(ToolCallEnd(block.index, block.build()))
         else:
             event = TextEnd if block.kind == "text" else ThinkingEnd
-            self._events.append(event(block.index, "".join(block.parts)))
+            self._events.append(event(block.index, block.text))
 
-    def finish(self, *, cut_off: bool = False) -> None:
+    def finish(self, *, cut_off: bool = False, failure: Failure | None = None) -> None:
         """End a reply that the model completed, or that the output limit `cut_off`."""
         last = self.blocks[-1] if self.blocks else None
         if cut_off and isinstance(last, CallBlock):
@@ -168,7 +182,7 @@ class ReplyBuilder:
             self.end(block)
         reason: Literal["stop", "length", "toolUse"]
         reason = "length" if cut_off else "toolUse" if self.has_calls else "stop"
-        self._events.append(ReplyDone(reason, self.message(reason)))
+        self._events.append(ReplyDone(reason, self.message(reason, failure=failure)))
 
     def fail(self, text: str, failure: Failure | None) -> None:
         """End a failed reply. Its calls get no end event, and must not run."""
@@ -179,7 +193,7 @@ class ReplyBuilder:
         self, reason: StopReason, error: str | None = None, failure: Failure | None = None
     ) -> AssistantMessage:
         """The reply so far."""
-        return AssistantMessage(
+        message = AssistantMessage(
             content=tuple(block.build() for block in self.blocks),
             api=self.model.api,
             provider=self.model.provider,
@@ -191,6 +205,8 @@ class ReplyBuilder:
             response_model=self.response_model if self.response_model != self.model.id else None,
             response_id=self.response_id,
         )
+        signed = self.prefix_digest and any(block.signature for block in self.blocks)
+        return replace(message, prefix_digest=self.prefix_digest) if signed else message
 
     def _end_prose(self) -> None:
         if self._prose:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from omk_agent_core.messages import Failure, FailureKind, Text, Thinking, ToolCall, Usage
 from omk_agent_core.models import Model, Prices, Request
 from omk_agent_core.providers.builder import ReplyBuilder
+from omk_agent_core.providers.faults import TRANSIENT
 from omk_agent_core.records import JsonObject, Record
 from omk_agent_core.reply_events import ReplyEvent
 
@@ -90,7 +91,7 @@ class ScriptedProvider:
                 yield event
             await anyio.sleep(step.seconds if isinstance(step, Pause) else 0)
             if isinstance(step, Fail):
-                retryable = step.kind in ("rate_limit", "overloaded", "network")
+                retryable = step.kind in TRANSIENT
                 builder.fail(step.message, Failure(step.kind, retryable, None, step.retry_after_ms))
                 break
             if not isinstance(step, Pause):
