@@ -26,6 +26,7 @@ LANDLOCK = Backend(
         "commands can reach the network and the host's services",
         "they can change file modes anywhere and signal the user's other processes",
         "protected files are restored after each command, not locked",
+        "a hidden path inside a writable folder stays readable",
     ),
 )
 SANDBOX_EXEC = Backend(

@@ -25,6 +25,7 @@ PATIENCE = 10.0
 """Seconds to wait for something that normally takes milliseconds."""
 
 _BOOT = "import sys; sys.path.append(sys.argv[1]); from supervisor.main import main; main()"
+_KEEPER_GONE = "The process that watched over the command was killed, so all jobs were stopped."
 _INHERITED = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 
 
@@ -126,6 +127,8 @@ class Process:
 
     def __init__(self, channel: Channel) -> None:
         self.running = True
+        self.lost = False
+        """Its keeper is gone or silent, so its processes may run on unwatched."""
         self.last_code: int | None = None
         """The exit code of the process that ended last."""
         self._channel = channel
@@ -138,11 +141,12 @@ class Process:
         try:
             while (message := await _receive(self._channel))[0] == "output":
                 on_output(message[1])
-            if message[0] == "failed":
-                raise SandboxError(f"The command could not start: {message[1]}")
         except SandboxError:
-            self.close()
+            self.close(lost=True)
             raise
+        if message[0] == "failed":
+            self.close()
+            raise SandboxError(f"The command could not start: {message[1]}")
         exit_code: int = message[1]
         if not message[2]:
             self.close()
@@ -158,7 +162,7 @@ class Process:
         async with self._polling:
             if not self.running:
                 return
-            running = False
+            running = None
             with anyio.move_on_after(PATIENCE, shield=True), suppress(OSError, SandboxError):
                 self._channel.send(("poll",))
                 _, data, dropped, running, self.last_code = await _receive(self._channel)
@@ -167,7 +171,7 @@ class Process:
                 self._dropped += dropped + excess
                 del self._unread[:excess]
             if not running:
-                self.close()
+                self.close(lost=running is None)
 
     def take_output(self) -> tuple[bytes, int]:
         """What was fetched since the last call, and how many bytes before it were dropped."""
@@ -176,10 +180,10 @@ class Process:
         self._dropped = 0
         return taken
 
-    def close(self) -> None:
+    def close(self, *, lost: bool = False) -> None:
         """Its keeper kills whatever is left."""
         if self.running:
-            self.running = False
+            self.running, self.lost = False, lost
             anyio.notify_closing(self._channel.socket)
             self._channel.socket.close()
 
@@ -194,4 +198,4 @@ async def _receive(channel: Channel) -> Any:
             except BlockingIOError:
                 await anyio.wait_readable(channel.socket)
     except (EOFError, OSError, anyio.ClosedResourceError):
-        raise SandboxError("The process that watched over the command was killed.") from None
+        raise SandboxError(_KEEPER_GONE) from None

@@ -3,15 +3,17 @@
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from omk_coding_agent.sandbox.policy import Policy
+from omk_coding_agent.sandbox.policy import Policy, within
 from omk_coding_agent.sandbox.supervisor.baseline import is_placeholder
 from omk_coding_agent.sandbox.supervisor.wire import Mount, MountKind
 
 _IN_SHARED_TEMP = re.compile(r"(?<![\w./-])(?:/var)?/tmp/(?!\.\.?(?![\w.-]))[\w.@+-]+")
+_GIT_CLEANING = re.compile(r"\bgit\b[^\n;&|]{0,200}\b(clean|stash)\b")
 _NAMED_SOCKET = re.compile(rb"^\S+(?: +\S+){6} (/.*)$", re.MULTILINE)
 
 
@@ -21,23 +23,22 @@ class _View:
     def __init__(self) -> None:
         self.mounts: dict[str, Mount] = {}
 
-    def add(self, kind: MountKind, target: Path | str, source: Path | str | None = None) -> None:
-        self.mounts[str(target)] = (kind, str(source or target), str(target))
+    def add(self, kind: MountKind, target: str, source: Path | str | None = None) -> None:
+        self.mounts[target] = (kind, str(source or target), target)
 
-    def holder(self, path: Path | str) -> Mount:
-        place = str(path)
-        while place not in self.mounts:
-            place = os.path.dirname(place)
-        return self.mounts[place]
+    def holder(self, path: str) -> Mount:
+        while path not in self.mounts:
+            path = os.path.dirname(path)
+        return self.mounts[path]
 
-    def shows(self, path: Path | str) -> MountKind | None:
+    def shows(self, path: str) -> MountKind | None:
         """How the host's own file at `path` is mounted, if it is in view."""
         kind, source, target = self.holder(path)
         return kind if kind in ("ro", "rw") and source == target else None
 
-    def pin_parents(self, path: Path | str) -> None:
+    def pin_parents(self, path: str) -> None:
         """A mount point cannot be renamed, so what it holds cannot be moved from under a mount."""
-        for folder in reversed(Path(path).parents):
+        for folder in map(str, reversed(Path(path).parents)):
             if self.shows(folder) == "rw" and os.path.isdir(folder):
                 self.add("rw", folder)
 
@@ -46,13 +47,12 @@ class MountPlanner:
     def __init__(self, temp_dir: Path, state_dir: Path) -> None:
         self._temp_dir = temp_dir
         self._host_temp_entries: set[str] = set()
-        # One empty file covers hidden files. Its folder covers placeholders, and the .gitignore
-        # keeps `git clean` and `git stash -u` from trying to remove those.
-        self._cover = state_dir / "cover"
-        self._cover.mkdir(exist_ok=True)
-        if not (self._cover / "empty").exists():
-            (self._cover / ".gitignore").write_text("*\n")
-            (self._cover / "empty").touch()
+        self._empty_file = state_dir / "empty"
+        self._ignored_folder = state_dir / "ignored"
+        if not self._empty_file.exists():
+            self._ignored_folder.mkdir(exist_ok=True)
+            (self._ignored_folder / ".gitignore").write_text("*\n")
+            self._empty_file.touch()
 
     def plan(self, policy: Policy, command: str, env: Mapping[str, str]) -> list[Mount]:
         view = _View()
@@ -61,35 +61,36 @@ class MountPlanner:
         if os.geteuid() != 0:  # root owns the kernel's settings there
             view.add("rw", "/proc")
         self._cover_run(view, env)
-        named = [*map(str, (*policy.visible, *policy.writable)), *env.values(), command]
-        self._cover_temp(view, policy, named)
-        for path in policy.visible:
+        if not within(Path("/tmp"), policy.roots):
+            self._cover_temp(view, policy, "\n".join((*env.values(), command)))
+        # Parents first, so that the deepest rule decides; at one path, the last of these does.
+        rules = [
+            *((str(path), _show) for path in policy.visible),
+            *((str(path), _open) for path in policy.writable),
+            *((str(path), partial(self._protect, command)) for path in policy.protected),
+            *((str(path), self._hide) for path in (*policy.hidden, *self._host_sockets())),
+        ]
+        for path, apply in sorted(rules, key=lambda rule: rule[0]):
+            apply(view, path)
+        return sorted(view.mounts.values(), key=lambda mount: mount[2])
+
+    def _protect(self, command: str, view: _View, path: str) -> None:
+        if view.shows(path) != "rw":
+            return
+        view.pin_parents(path)
+        if _GIT_CLEANING.search(command) and is_placeholder(Path(path)):
+            view.add("ro", path, self._ignored_folder)  # or git fails, trying to remove it
+        elif os.path.exists(path) and not os.path.islink(path):
             view.add("ro", path)
-        for path in policy.writable:
-            view.add("rw", path)
-        self._protect(view, policy.protected)
-        self._hide(view, [*map(str, policy.hidden), *self._host_sockets()])
-        return sorted(view.mounts.values(), key=lambda mount: mount[2].split("/"))
 
-    def _protect(self, view: _View, paths: Iterable[Path]) -> None:
-        for path in sorted(paths):
-            if view.shows(path) != "rw":
-                continue
-            view.pin_parents(path)
-            if is_placeholder(path):
-                view.add("ro", path, self._cover)
-            elif os.path.exists(path) and not os.path.islink(path):
-                view.add("ro", path)
-
-    def _hide(self, view: _View, paths: Iterable[str]) -> None:
-        for path in sorted(paths):
-            if not view.shows(path):
-                continue
-            view.pin_parents(path)
-            if os.path.isdir(path):
-                view.add("empty", path)
-            else:
-                view.add("ro", path, self._cover / "empty")
+    def _hide(self, view: _View, path: str) -> None:
+        if not view.shows(path):
+            return
+        view.pin_parents(path)
+        if os.path.isdir(path):
+            view.add("empty", path)
+        else:
+            view.add("ro", path, self._empty_file)
 
     def _cover_run(self, view: _View, env: Mapping[str, str]) -> None:
         """Services keep their sockets in /run. Name resolution and programs are let through."""
@@ -107,7 +108,7 @@ class MountPlanner:
             ):
                 view.add("ro", os.path.normpath(path))
 
-    def _cover_temp(self, view: _View, policy: Policy, named: list[str]) -> None:
+    def _cover_temp(self, view: _View, policy: Policy, text: str) -> None:
         """/tmp is the session's temp folder, as many programs insist on writing there.
 
         The host's own entries appear in it, read-only, once something has named them.
@@ -115,8 +116,9 @@ class MountPlanner:
         view.add("rw" if self._temp_dir in policy.writable else "ro", "/tmp", self._temp_dir)
         if os.path.realpath("/var/tmp") == "/var/tmp" and os.path.isdir("/var/tmp"):
             view.add("scratch", "/var/tmp")  # where programs turn when the others are read-only
-        entries = set(_IN_SHARED_TEMP.findall("\n".join(named)))
-        entries |= {f"/tmp/{path.parts[2]}" for path in policy.visible if _is_in_tmp(path)}
+        entries = set(_IN_SHARED_TEMP.findall(text))
+        needed = (path.parts for path in (*policy.visible, *policy.writable))
+        entries |= {f"/tmp/{parts[2]}" for parts in needed if parts[1:2] == ("tmp",) and parts[2:]}
         for entry in entries - self._host_temp_entries:
             with suppress(OSError):  # the host has none, or a command has made its own
                 self._make_mount_point(entry)
@@ -150,8 +152,14 @@ class MountPlanner:
                         yield real
 
 
-def _is_in_tmp(path: Path) -> bool:
-    return len(path.parts) > 2 and path.parts[1] == "tmp"
+def _show(view: _View, path: str) -> None:
+    if not view.shows(path) and path not in view.mounts:
+        view.add("ro", path)
+
+
+def _open(view: _View, path: str) -> None:
+    view.pin_parents(path)
+    view.add("rw", path)
 
 
 def bubblewrap_options(mounts: list[Mount], cwd: str) -> list[str]:

@@ -23,6 +23,8 @@ class Access(Record, frozen=True):
 class Policy(Record, frozen=True):
     """Of the paths that hold a file, the deepest decides."""
 
+    roots: tuple[Path, ...]
+    """What a writer may change. A reader sees them."""
     writable: tuple[Path, ...]
     protected: tuple[Path, ...]
     """Some are absent, and must stay so."""
@@ -63,6 +65,7 @@ def make_policy(bounds: Bounds, access: Access, git_dirs: Iterable[Path], cache:
     roots = _existing([*bounds.writable_roots(), *git_dirs, *access.write])
     protected = () if access.read_only else protected_paths(bounds)
     return Policy(
+        roots=roots,
         writable=(cache,) if access.read_only else (cache, *roots),
         protected=tuple(path for path in protected if not is_lifted(path, access)),
         hidden=_existing(path for path in bounds.hidden_paths() if path not in access.write),

@@ -43,10 +43,9 @@ class Protection:
         for path in protected:
             if path.name not in (".omk", "hooks") or str(path) in self._placeholders:
                 continue
-            # A reader of the folder cannot make one, and neither can a command.
-            with suppress(OSError):
+            with suppress(OSError):  # where omk cannot make one, neither can a command
                 # Tools that start a project insist on an empty folder. There, restoring will do.
-                absent = not os.path.lexists(path) and any(os.scandir(path.parent))
+                absent = not os.path.lexists(path) and bool(os.listdir(path.parent))
                 if absent or is_placeholder(path):
                     self._placeholders[str(path)] = hold_placeholder(path)
 
@@ -55,8 +54,8 @@ class Protection:
         self._take_baseline(protected)
 
     def remove(self, writer: Writer) -> None:
+        """Its changes are undone by the next `check`."""
         self._writers.remove(writer)
-        self.check()
 
     def check(self) -> None:
         if self._baseline:

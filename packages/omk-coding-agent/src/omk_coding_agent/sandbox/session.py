@@ -6,9 +6,9 @@ import shutil
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-import anyio
 import anyio.to_thread
 
+from omk_agent_core.records import Record
 from omk_coding_agent.bounds import Bounds
 from omk_coding_agent.permissions import Ask, DeniedError
 from omk_coding_agent.sandbox import backends, environment
@@ -23,16 +23,23 @@ from omk_coding_agent.sandbox.policy import (
     network_ask,
     port_ask,
 )
+from omk_coding_agent.sandbox.ports import Ports
 from omk_coding_agent.sandbox.protection import Protection, Writer
 from omk_coding_agent.sandbox.seatbelt import seatbelt_options
 from omk_coding_agent.sandbox.supervisor.baseline import Baseline
-from omk_coding_agent.sandbox.supervisor.wire import Channel, LandlockRules, Launch
+from omk_coding_agent.sandbox.supervisor.wire import LandlockRules, Launch
 
 _NO_BACKEND = (
     "[sandbox.backend_missing] No sandbox works here ({why}), and nobody is here to approve the "
     "command. The user can install bubblewrap or allow user namespaces, pass --allow unsandboxed, "
     "or, in a container that is already confined, set OMK_BASH_SANDBOX=off."
 )
+
+
+class _Started(Record, frozen=True):
+    backend: Backend
+    ports: tuple[int, ...] = ()
+    writer: Writer | None = None
 
 
 class Sandbox:
@@ -59,15 +66,13 @@ class Sandbox:
         digest = hashlib.sha256(os.fsencode(bounds.workspace)).hexdigest()[:16]
         self._cache = state_dir / "cache" / digest
         # Read once: a command must not be able to point git, and so the sandbox, somewhere new.
-        self._git_dirs = bounds.git_directories()
+        self._git_dirs = [path for path in bounds.git_directories() if (path / "HEAD").is_file()]
         # An approval that comes later must not move commands away from the servers they started.
         self._always_networked = self._permissions.grants(network_ask())
         self._protection = Protection(bounds, state_dir / "set-aside", self._leave_baseline)
         self._supervisors: dict[Backend, Supervisor] = {}
-        self._processes: dict[Process, Writer | None] = {}
-        self._ports: dict[int, Channel] = {}
-        self._port_users: dict[Process, tuple[int, ...]] = {}
-        self._opening_ports = anyio.Lock()
+        self._started: dict[Process, _Started] = {}
+        self._ports = Ports(bounds.permissions)
         self._accepted_landlock = False
         self._unavailable: dict[str, str] = {}
         self.backend = NO_BACKEND
@@ -121,35 +126,33 @@ class Sandbox:
             if access.unsandboxed or self.backend == NO_BACKEND:
                 env = self._whole_env if access.unsandboxed else self._safe_env
                 process = self._supervisor(NO_BACKEND).start(self._plain(argv, env))
-                self._processes[process] = None
+                self._started[process] = _Started(NO_BACKEND)
                 return process
             if self.backend.namespaces and not access.network:
-                await self._open_ports(access.ports)
+                await self._ports.open(access.ports, self._supervisor(self.backend))
             return self._start_confined(argv, access)
         except OSError as error:
             raise SandboxError(f"The command could not start: {error}") from None
 
     def settle(self) -> None:
         """Restore what has changed, and let go of all that ended commands held."""
-        for process in [process for process in self._processes if not process.running]:
-            self._port_users.pop(process, None)
-            if writer := self._processes.pop(process):
-                self._protection.remove(writer)
+        for process in [process for process in self._started if not process.running]:
+            started = self._started.pop(process)
+            if process.lost:  # only the end of its supervisor is sure to end its processes
+                self._close_supervisor(started.backend)
+            if started.writer:
+                self._protection.remove(started.writer)
         self._protection.check()
-        in_use = {port for ports in self._port_users.values() for port in ports}
-        for port in self._ports.keys() - in_use:
-            if not self._permissions.grants(port_ask(port)):
-                self._ports.pop(port).socket.close()
+        self._ports.close_unused({port for each in self._started.values() for port in each.ports})
 
     def take_reports(self) -> list[str]:
         """What was restored since the last call."""
         return self._protection.take_reports()
 
     async def aclose(self) -> None:
-        for process in self._processes:
+        for process in self._started:
             process.close()
-        for channel in self._ports.values():
-            channel.socket.close()
+        self._ports.close()
         self._protection.release_placeholders()
         while self._supervisors:
             await anyio.to_thread.run_sync(self._supervisors.popitem()[1].close)
@@ -161,19 +164,21 @@ class Sandbox:
             self._supervisor(backend).try_out(launch)
         except (SandboxError, OSError) as error:
             self._unavailable[backend.name] = str(error)
-            if supervisor := self._supervisors.pop(backend, None):
-                supervisor.close()
+            self._close_supervisor(backend)
             return False
         return True
 
     def _supervisor(self, backend: Backend) -> Supervisor:
         if backend not in self._supervisors or not self._supervisors[backend].alive:
-            if dead := self._supervisors.pop(backend, None):
-                dead.close()
+            self._close_supervisor(backend)
             bubblewrap = _program("bwrap") if backend == backends.BUBBLEWRAP else None
             started = Supervisor(namespaces=backend.namespaces, bubblewrap=bubblewrap)
             self._supervisors[backend] = started
         return self._supervisors[backend]
+
+    def _close_supervisor(self, backend: Backend) -> None:
+        if supervisor := self._supervisors.pop(backend, None):
+            supervisor.close()
 
     def _leave_baseline(self, baseline: Baseline | None) -> None:
         if supervisor := self._supervisors.get(self.backend):
@@ -198,8 +203,7 @@ class Sandbox:
             if writer:
                 self._protection.remove(writer)
             raise
-        self._processes[process] = writer
-        self._port_users[process] = access.ports
+        self._started[process] = _Started(self.backend, access.ports, writer)
         return process
 
     def _locked(self, policy: Policy) -> frozenset[Path]:
@@ -231,14 +235,6 @@ class Sandbox:
                 hidden=list(map(str, policy.hidden)),
             )
         return launch
-
-    async def _open_ports(self, wanted: tuple[int, ...]) -> None:
-        rules = (rule for rule in self._permissions.allow if rule.kind == "port")
-        standing = {int(rule.pattern) for rule in rules if rule.pattern.isdecimal()}
-        standing = {port for port in standing if self._permissions.grants(port_ask(port))}
-        async with self._opening_ports:
-            for port in {*wanted, *standing} - self._ports.keys():
-                self._ports[port] = await self._supervisor(self.backend).forward(port)
 
     async def _accept_no_backend(self, command: str) -> None:
         try:

@@ -1,6 +1,7 @@
 """Serves omk's control socket. When that closes, however omk ended, so does everything else."""
 
 import os
+import select
 import signal
 import socket
 import sys
@@ -31,10 +32,13 @@ def main() -> NoReturn:
     baseline = None
     with suppress(EOFError, ConnectionError):
         control.send(None)
-        while (received := socket.recv_fds(control.socket, 1, 1))[0]:
-            if received[0] == BASELINE:
+        while _anchored(control, namespaces):
+            tag, descriptors, _, _ = socket.recv_fds(control.socket, 1, 1)
+            if not tag:
+                break
+            if tag == BASELINE:
                 baseline = control.receive()
-            for descriptor in received[1]:
+            for descriptor in descriptors:
                 _serve_apart(descriptor, control, namespaces)
     _end_everything(namespaces)
     if baseline:
@@ -43,6 +47,12 @@ def main() -> NoReturn:
         remove_placeholders(baseline["placeholders"])
         restore(baseline)
     os._exit(0)
+
+
+def _anchored(control: Channel, namespaces: Namespaces | None) -> bool:
+    """Waits for omk. False if the anchor ends first, after which nothing can be started."""
+    lifelines = [namespaces.lifeline] if namespaces else []
+    return select.select([control.socket, *lifelines], [], [])[0] == [control.socket]
 
 
 def _serve_apart(descriptor: int, control: Channel, namespaces: Namespaces | None) -> None:

@@ -81,11 +81,9 @@ class Executor:
             "sandbox": self._record(backend.name, access),
         }
         notes = [
-            ending,
             *self._restorations(),
-            explain(excerpt.text, exit_code, access, backend),
+            explain(command, excerpt.text, exit_code, access, backend),
             f"Still running as job {details['job']}: see the jobs tool." if details["job"] else "",
-            cut,
         ]
         result = ShellResult(
             output=with_notes(excerpt.text, *notes),
@@ -94,7 +92,8 @@ class Executor:
             truncated=excerpt.cut,
             full_output_path=capture.path,
         )
-        return Outcome(result, {key: value for key, value in details.items() if value is not None})
+        known = {key: value for key, value in details.items() if value is not None}
+        return Outcome(result, with_notes(excerpt.text, ending, *notes, cut), known)
 
     async def manage_jobs(self, action: str, job_id: int | None) -> str:
         await self._jobs.refresh()
@@ -157,8 +156,6 @@ async def _follow(
                 on_output(capture.excerpt().text)
     except BaseException:
         await _stop(process, capture, _CANCEL_GRACE)
-        if on_output and capture.size > reported:
-            on_output(capture.excerpt().text)
         raise
     if stop and stop.is_set():
         await _stop(process, capture, _CANCEL_GRACE)
@@ -175,4 +172,4 @@ async def _stop(process: Process, capture: Capture, grace: float) -> None:
         with anyio.move_on_after(PATIENCE, shield=True), suppress(SandboxError):
             await process.wait(capture.add)
             await process.poll()  # if the shell had just exited, the stop came after that
-        process.close()
+        process.close(lost=True)

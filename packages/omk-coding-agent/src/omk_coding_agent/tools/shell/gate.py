@@ -43,8 +43,8 @@ async def pass_gate(source: str, cwd: Path, permissions: Permissions, assume_yes
     for finding in findings:
         if finding.level == "block":
             raise DeniedError(f"[{finding.rule}] {finding.reason} This is never allowed.")
-    for words in parse(source).commands:
-        ask = Ask("command", _spell(words), f"`{_spell(words)}` did not run.")
+    for command in (_spell(each.words) for each in parse(source).commands):
+        ask = Ask("command", command, f"`{command}` did not run.")
         if permissions.denies(ask):
             await permissions.require(ask)
     for finding in findings:
@@ -62,35 +62,37 @@ def classify(source: str, cwd: Path, home: Path) -> list[Finding]:
     if script.fork_bomb:
         findings.append(Finding("block", "process.fork_bomb", "It forks without end.", source))
     if script.too_deep:
-        reason = f"It nests commands over {MAX_NESTING} deep, too deep to check."
+        reason = f"It nests commands over {MAX_NESTING} deep, or expands to too much to check."
         findings.append(Finding("block", "shell.too_deep", reason, source))
     for target in filter(_is_device, script.written):
         findings.append(Finding("block", "fs.device_write", f"It overwrites {target}.", source))
-    places = _Places(cwd, home)
-    for words in script.commands:
-        if program(words) in ("cd", "pushd"):
-            places.change_folder(words[1:])
-        findings += _judge(words, places)
+    shells = {0: _Places(cwd, home, cwd)}
+    for command in script.commands:
+        shell = command.shell
+        while shell not in shells:
+            shell = script.parents[shell]
+        places = shells[command.shell] = shells[shell]
+        if program(command.words) in ("cd", "pushd"):
+            folder = places.resolve(next(iter(_operands(command.words[1:])), "~"))
+            shells[command.shell] = _Places(cwd, home, folder)
+        findings += _judge(command.words, places)
     return list(dict.fromkeys(findings))
 
 
-class _Places:
-    def __init__(self, workspace: Path, home: Path) -> None:
-        self.workspace = workspace
-        self.home = home
-        self._folder: Path | None = workspace
-
-    def change_folder(self, arguments: Words) -> None:
-        self._folder = self.resolve(next(iter(_operands(arguments)), "~"))
+class _Places(Record, frozen=True):
+    workspace: Path
+    home: Path
+    folder: Path | None
+    """Where the shell is, if that is known."""
 
     def resolve(self, written: str) -> Path | None:
         if written == "~" or written.startswith("~/"):
             written = f"{self.home}{written[1:]}"
         elif written.startswith("~"):
             written = f"/home/{written[1:]}"
-        if UNKNOWN in written or not (self._folder or written.startswith("/")):
+        if UNKNOWN in written or not (self.folder or written.startswith("/")):
             return None
-        return Path("/", os.path.normpath((self._folder or Path()) / written).lstrip("/"))
+        return Path("/", os.path.normpath((self.folder or Path()) / written).lstrip("/"))
 
 
 def _judge(words: Words, places: _Places) -> Iterator[Finding]:

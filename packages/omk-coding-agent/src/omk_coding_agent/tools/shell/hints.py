@@ -7,11 +7,12 @@ import re
 
 from omk_coding_agent.sandbox.backends import NO_BACKEND, Backend
 from omk_coding_agent.sandbox.policy import Access
+from omk_coding_agent.tools.shell.read_only import is_read_only
 
 _LOOKED_AT = 8000
 _UNWRITABLE = r"read-only file system|\bEROFS\b|device or resource busy|\bEBUSY\b|readonly database"
 _FORBIDDEN = r"permission denied|operation not permitted|\bEACCES\b|\bEPERM\b"
-_GIT_CONFIG = r"(could not|unable to) (write|lock|commit|set)[^\n]*config"
+_GIT_CONFIG = r"(could not|unable to) (write|lock|commit|set)[^\n]{0,80}config"
 _NO_NETWORK = (
     r"network is unreachable|could(n't| not) resolve|name resolution|name or service not known"
     r"|\bE(NETUNREACH|AI_AGAIN|NOTFOUND)\b|dns error|no such host|nodename nor servname"
@@ -50,21 +51,22 @@ _ASK_TO_LEAVE = (
 )
 
 
-def explain(output: str, exit_code: int | None, access: Access, backend: Backend) -> str:
-    if backend == NO_BACKEND:
+def explain(
+    command: str, output: str, exit_code: int | None, access: Access, backend: Backend
+) -> str:
+    # A known reader that succeeded has at most shown a file with these words in it.
+    if backend == NO_BACKEND or (exit_code == 0 and is_read_only(command)):
         return ""
     end = output[-_LOOKED_AT:]
 
     def says(pattern: str) -> bool:
         return re.search(pattern, end, re.IGNORECASE) is not None
 
-    # A reader that succeeded may only have shown a file with these words in it.
-    if access.read_only and exit_code == 0 and not says(rf"(?m): ({_UNWRITABLE})$|\[Errno 30\]"):
-        return ""
     unwritable = says(_UNWRITABLE) or (not backend.namespaces and says(_FORBIDDEN))
     hints = []
-    if access.read_only and (unwritable or says(_FORBIDDEN)):
-        hints.append(_READ_ONLY)
+    if access.read_only:
+        if unwritable or (exit_code and not is_read_only(command)):
+            hints.append(_READ_ONLY)
     elif says(_GIT_CONFIG) and not access.git_config:
         hints.append(_ASK_FOR_GIT_CONFIG)
     elif unwritable:

@@ -10,11 +10,15 @@ from functools import cache, lru_cache
 
 import tree_sitter_bash
 from msgspec import Struct
+from msgspec.structs import replace
 from tree_sitter import Language, Node, Parser
 
 from omk_coding_agent.tools.shell.wrappers import SHELLS, UNKNOWN, Words, program, unwrap
 
 MAX_NESTING = 16
+_MAX_PARSED = 1 << 20
+"""Characters in all, as `eval` and variables can multiply a short script without end."""
+_MAX_VARIABLE = 4096
 
 # Anything else, such as a function, an assignment or arithmetic, makes a script not plain.
 _PLAIN_NODES = frozenset(
@@ -24,15 +28,25 @@ _PLAIN_NODES = frozenset(
     "file_redirect file_descriptor compound_statement for_statement do_group if_statement "
     "elif_clause else_clause test_command unary_expression test_operator brace_expression".split()
 )
+_SUBSHELLS = ("subshell", "command_substitution", "process_substitution")
 _CONDITIONS = ("if_statement", "case_statement", "for_statement", "while_statement", "list")
 _QUOTED_ESCAPE = re.compile(r'\\([$`"\\])|\\\n')
 _BARE_ESCAPE = re.compile(r"\\(.)|\\\n")
 _SEPARATORS = re.compile(r"[;&|\n()`]")
 
 
+class Command(Struct, frozen=True):
+    words: Words
+    """Unquoted."""
+    shell: int
+    """The shell that runs it: 0, or a subshell, whose `cd` ends with it."""
+
+
 class Script(Struct):
-    commands: list[Words]
-    """Unquoted, in source order. A wrapper is followed by the command that it wraps."""
+    commands: list[Command]
+    """In source order. A wrapper is followed by the command that it wraps."""
+    parents: list[int]
+    """For each shell, the one that started it."""
     written: list[str]
     """Where output is redirected."""
     plain: bool = True
@@ -41,10 +55,19 @@ class Script(Struct):
     too_deep: bool = False
 
 
+class _Place(Struct, frozen=True):
+    """A node with its surroundings, which the parser finds only slowly from the node itself."""
+
+    node: Node
+    shell: int
+    redirects: tuple[Node, ...] = ()
+    piped_from: Node | None = None
+
+
 @lru_cache(maxsize=64)
 def parse(source: str) -> Script:
     reader = _Reader()
-    reader.read(source, 0)
+    reader.read(source, depth=0, shell=0)
     return reader.script
 
 
@@ -55,56 +78,85 @@ def _parser() -> Parser:
 
 class _Reader:
     def __init__(self) -> None:
-        self.script = Script([], [])
+        self.script = Script([], [0], [])
         self._variables = {"HOME": "~", "PWD": "."}
+        self._parsed = 0
 
-    def read(self, source: str, depth: int) -> None:
+    def read(self, source: str, depth: int, shell: int) -> None:
+        self._parsed += len(source) + 16
         root = _parser().parse(source.encode(errors="replace")).root_node
-        for node in _walk(root):
-            self._visit(node, depth)
+        pending = [_Place(root, shell)]
+        while pending and not self.script.too_deep:
+            place = pending.pop()
+            self._visit(place, depth)
+            pending += reversed(self._children(place))
         if root.has_error:
             # bash runs the lines before a syntax error, and accepts some that the grammar does
             # not. So every piece that could be a command is taken for one.
             self.script.plain = False
             for piece in _SEPARATORS.split(source):
                 with suppress(ValueError):
-                    self._add(tuple(shlex.split(piece, comments=True)), depth)
+                    self._add(tuple(shlex.split(piece, comments=True)), depth, _Place(root, shell))
 
-    def _visit(self, node: Node, depth: int) -> None:
-        if node.type == "&" or (node.is_named and node.type not in _PLAIN_NODES):
+    def _children(self, place: _Place) -> list[_Place]:
+        """The grammar hangs a command's redirections on the list or pipeline that it ends."""
+        node, children = place.node, place.node.named_children
+        shell = self._new_shell(place.shell) if node.type in _SUBSHELLS else place.shell
+        if node.type == "command":  # an assignment before a command ends with it
+            self.script.plain &= children[0].type != "variable_assignment"
+            children = [part for child in children for part in _past_assignment(child)]
+        places = [_Place(child, shell) for child in children]
+        if node.type == "redirected_statement":
+            places[0] = _Place(children[0], shell, tuple(children[1:]), place.piped_from)
+        elif node.type == "pipeline":
+            pairs = zip(children, (place.piped_from, *children), strict=False)
+            places = [_Place(child, shell, (), source) for child, source in pairs]
+        if node.type in ("list", "pipeline") and places:
+            places[-1] = replace(places[-1], redirects=place.redirects)
+        return places
+
+    def _new_shell(self, parent: int) -> int:
+        self.script.parents.append(parent)
+        return len(self.script.parents) - 1
+
+    def _visit(self, place: _Place, depth: int) -> None:
+        node = place.node
+        if node.type not in _PLAIN_NODES or any(child.type == "&" for child in node.children):
             self.script.plain = False
         if node.type == "command":
-            self._add(self._words(node), depth, stdin=node)
+            self._add(self._words(place), depth, place)
         elif node.type == "file_redirect":
             self._note_redirect(node)
         elif node.type == "variable_assignment":
             name, value = node.child_by_field_name("name"), node.child_by_field_name("value")
-            self._variables[_text(name)] = self._value(value) if value else ""
+            text = self._value(value) if value else ""
+            self._variables[_text(name)] = text if len(text) < _MAX_VARIABLE else UNKNOWN
+        elif node.type == "for_statement":
+            self._variables.pop(_text(node.child_by_field_name("variable")), None)
         elif node.type == "function_definition":
             self.script.fork_bomb |= _forks_itself(node)
 
-    def _add(self, words: Words, depth: int, stdin: Node | None = None) -> None:
-        if not words:
+    def _add(self, words: Words, depth: int, place: _Place) -> None:
+        if depth > MAX_NESTING or self._parsed > _MAX_PARSED:
+            self.script.too_deep, self.script.plain = True, False
+        if not words or self.script.too_deep:
             return
-        if depth > MAX_NESTING:
-            self.script.too_deep = True
-            self.script.plain = False
-            return
-        self.script.commands.append(words)
+        self.script.commands.append(Command(words, place.shell))
         inner = list(unwrap(words))
-        if stdin and not inner and program(words) in SHELLS:
-            inner += self._input(stdin)
+        if not inner and program(words) in SHELLS:
+            inner += self._input(place)
         for wrapped in inner:
-            if isinstance(wrapped, str):
-                self.read(wrapped, depth + 1)
+            if isinstance(wrapped, tuple):
+                self._add(wrapped, depth + 1, place)
             else:
-                self._add(wrapped, depth + 1, stdin)
+                shell = place.shell if words[0] == "eval" else self._new_shell(place.shell)
+                self.read(wrapped, depth + 1, shell)
 
-    def _words(self, command: Node) -> Words:
-        parts = [*command.children_by_field_name("name")]
-        parts += command.children_by_field_name("argument")
-        # The grammar hangs the arguments that follow a redirection on the redirection.
-        for redirect in _redirects(command):
+    def _words(self, command: _Place) -> Words:
+        parts = command.node.children_by_field_name("name")
+        parts += command.node.children_by_field_name("argument")
+        # To the grammar, the arguments that follow a redirection are part of it.
+        for redirect in command.redirects:
             parts += redirect.children_by_field_name("destination")[1:]
             parts += redirect.children_by_field_name("argument")
         words: list[str] = []
@@ -114,19 +166,17 @@ class _Reader:
             words += value.split() if bare.type in ("simple_expansion", "expansion") else [value]
         return tuple(words)
 
-    def _input(self, command: Node) -> Iterator[str]:
+    def _input(self, command: _Place) -> Iterator[str]:
         """The text that a shell is fed by a here-document, a here-string or `echo`."""
-        for redirect in _redirects(command):
+        for redirect in (*command.node.children_by_field_name("redirect"), *command.redirects):
             for part in redirect.named_children:
                 if part.type == "heredoc_body":
                     yield _text(part)
                 elif redirect.type == "herestring_redirect":
                     yield self._value(part)
-        before = command.prev_named_sibling
-        if command.parent and command.parent.type == "pipeline" and before:
-            words = self._words(before)
-            if words and program(words) in ("echo", "printf"):
-                yield " ".join(word for word in words[1:] if word not in ("-e", "-n"))
+        words = self._words(_Place(command.piped_from, 0)) if command.piped_from else ()
+        if words and program(words) in ("echo", "printf"):
+            yield " ".join(word for word in words[1:] if word not in ("-e", "-n"))
 
     def _note_redirect(self, redirect: Node) -> None:
         operator = next((child.type for child in redirect.children if not child.is_named), "")
@@ -187,15 +237,8 @@ def _unescape(text: str) -> bytes:
         return text.encode()
 
 
-def _redirects(command: Node) -> list[Node]:
-    """The grammar gives the last command's redirections to the whole list or pipeline."""
-    found = command.children_by_field_name("redirect")
-    node, parent = command, command.parent
-    while parent and parent.type in ("list", "pipeline") and parent.end_byte == node.end_byte:
-        node, parent = parent, parent.parent
-    if parent and parent.type == "redirected_statement":
-        found += [child for child in parent.named_children if child.type.endswith("_redirect")]
-    return found
+def _past_assignment(node: Node) -> list[Node]:
+    return node.named_children if node.type == "variable_assignment" else [node]
 
 
 def _forks_itself(function: Node) -> bool:

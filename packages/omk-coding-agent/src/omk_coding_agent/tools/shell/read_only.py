@@ -45,7 +45,7 @@ _SED_PRINTING = re.compile(rf"({_SED_ADDRESS}(,\+?{_SED_ADDRESS})?[pq];? ?)+")
 def is_read_only(source: str) -> bool:
     script = parse(source)
     writes = any(target != "/dev/null" for target in script.written)
-    return script.plain and not writes and all(map(_only_reads, script.commands))
+    return script.plain and not writes and all(_only_reads(each.words) for each in script.commands)
 
 
 def _only_reads(words: Words) -> bool:

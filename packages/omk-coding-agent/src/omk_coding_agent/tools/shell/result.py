@@ -7,6 +7,7 @@ class ShellResult(Record, frozen=True, kw_only=True):
     """For the user's own commands. On the wire it is the reply to the RPC command `bash`."""
 
     output: str
+    """Its end, and a note if the sandbox had a part in the result."""
     exit_code: int | None = None
     """Unset if the command was stopped."""
     cancelled: bool
@@ -16,5 +17,6 @@ class ShellResult(Record, frozen=True, kw_only=True):
 
 class Outcome(Record, frozen=True):
     result: ShellResult
-    """Its output ends with the notes for the model."""
+    text: str
+    """For the model: it also says how the command ended, and what was cut."""
     details: JsonObject

@@ -30,7 +30,7 @@ _SANDBOX_ARGUMENTS: JsonObject = {
     "write": {
         "type": "array",
         "items": {"type": "string"},
-        "description": "Ask to write these other folders (created if absent) or existing files",
+        "description": "Ask to write in these other folders; end one with / to create it",
     },
     "gitConfig": {"type": "boolean", "description": "Ask to change .git/config"},
     "unsandboxed": {
@@ -47,8 +47,9 @@ def bash_description(*, sandboxed: bool) -> str:
         "the whole saved to a file. End a command with & to leave it running as a background job."
     )
     bounds = (
-        " It runs in a sandbox: it can write only to the working folder and $TMPDIR, and reach "
-        "only the servers that commands started. Ask the user for more only when it is needed."
+        " It runs in a sandbox: it can write only to the working folder and $TMPDIR (use that, "
+        "not /tmp), and reach only the servers that commands started. Ask the user for more only "
+        "when it is needed."
     )
     return description + bounds if sandboxed else description
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from omk_agent_core.claims import Claim, Claims
+from omk_agent_core.claims import Claims, reads
 from omk_agent_core.paths import resolve_path
 from omk_agent_core.records import JsonObject
 from omk_agent_core.tools import Tool, ToolContext, ToolError, ToolResult
@@ -125,14 +125,14 @@ class Shell:
         return declared is True and self._executor.sandbox.backend.enforces_read_only
 
     def _claims(self, arguments: JsonObject, cwd: Path) -> Claims:
-        return [Claim("path", "/", "read")] if self._is_reader(arguments) else "exclusive"
+        return [reads("/")] if self._is_reader(arguments) else "exclusive"
 
     async def _bash(self, arguments: JsonObject, context: ToolContext) -> ToolResult:
         wanted = Access(
             read_only=self._is_reader(arguments),
             network=arguments.get("network", False),
             ports=tuple(map(int, arguments.get("ports", ()))),
-            write=tuple(resolve_path(path, context.cwd) for path in arguments.get("write", ())),
+            write=tuple(_path_to_write(path, context.cwd) for path in arguments.get("write", ())),
             git_config=arguments.get("gitConfig", False),
             unsandboxed=arguments.get("unsandboxed", False),
         )
@@ -144,10 +144,20 @@ class Shell:
             None,
         )
         if outcome.result.exit_code != 0:
-            raise ToolError(outcome.result.output, outcome.details)
-        return ToolResult.of(outcome.result.output or "(no output)", outcome.details)
+            raise ToolError(outcome.text, outcome.details)
+        return ToolResult.of(outcome.text or "(no output)", outcome.details)
 
     async def _jobs(self, arguments: JsonObject, context: ToolContext) -> ToolResult:
         return ToolResult.of(
             await self._executor.manage_jobs(arguments["action"], arguments.get("id"))
         )
+
+
+def _path_to_write(written: str, cwd: Path) -> Path:
+    path = resolve_path(written, cwd)
+    if not written.endswith("/") and not path.exists():
+        raise ToolError(
+            f"{path} does not exist, so it cannot be opened for writing. Name the folder that will "
+            "hold it, or end it with / to have it created as a folder."
+        )
+    return path
