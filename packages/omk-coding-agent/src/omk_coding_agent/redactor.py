@@ -6,7 +6,6 @@ pattern starts at a fixed prefix or a word boundary and never backtracks far, so
 
 import re
 from collections.abc import Iterable, Mapping
-from functools import cache
 from typing import Any
 from urllib.parse import quote
 
@@ -34,31 +33,48 @@ _SECRET_NAME = (
     r"|token|secret|passw(?:or)?d|passphrase)"
 )
 _NOT_A_LITERAL = re.compile(r"[$<{%*\[]|\.\.\.|(.)\1*\Z")
+_NAME_HINTS = ("key", "token", "secret", "pass")
+_VALUE = r"[\w.~%+/=@!#^*-]"
 
-
-@cache
-def _patterns() -> tuple[re.Pattern[str], ...]:
-    """In each, the group `secret` is what goes; the group `guess` goes if it looks like one."""
-    sources = (
+# A pattern runs only on text that holds one of its hints. Its group `secret` always goes; `guess`
+# and `quoted` go if they do not look like code.
+_RULES: tuple[tuple[tuple[str, ...], str], ...] = (
+    (
+        ("private key",),
         r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn])*+"
-        r"(?P<secret>(?:[A-Za-z0-9+/=]{16}[A-Za-z0-9+/=]*+|Proc-Type:)"
-        r"(?:(?:[^-]|-(?!----)){0,8192}+(?=-----END)|(?:(?:\s|\\[rn])++[A-Za-z0-9+/=]{16,}+)*+))",
-        rf"(?<![\w-])(?P<secret>{'|'.join(_KEY_SHAPES)})",
-        r"://[^\s/:@\"'<>]{0,256}+:(?![$<{])(?P<secret>[^\s/\"'<>]{1,256})@",
-        r"://(?P<secret>[\w-]{20,256}+)@",
-        r"(?i)authorization\\?[\"']?[ \t]{0,8}[:=][ \t]{0,8}\\?[\"']?(?:bearer|basic|token) "
-        r"(?P<secret>[\w.~+/=-]{8,}+)(?![(\[])",
-        r"(?i)\bbearer (?P<guess>[\w.~+/=-]{16,}+)",
-        r"(?i)\bcookie: (?P<secret>[\w.-]{1,64}+=[^\r\n\"']++)",
+        r"(?P<secret>(?:[A-Za-z0-9+/=]{16,}+|Proc-Type:)(?:(?:[^-]|-(?!----)){0,8192}+(?=-----END)"
+        r"|(?:(?:\s|\\[rn])++[A-Za-z0-9+/=]{16,}+)*+))",
+    ),
+    (("",), rf"(?:(?<![\w-])|(?<=\\[nrt]))(?P<secret>{'|'.join(_KEY_SHAPES)})"),
+    (("://",), r"""://[^\s/:@"'<>]{0,256}+:(?![$<{])(?P<secret>[^\s/"'<>]{1,256})@"""),
+    (("://",), r"://(?P<secret>[\w-]{20,256}+)@"),
+    (
+        ("authorization",),
+        r"""(?i)authorization\\?["']?[ \t]{0,8}[:=][ \t]{0,8}\\?["']?(?:bearer|basic|token) """
+        r"(?P<secret>[\w.~+/=-]{8,}+)",
+    ),
+    (("bearer ",), r"(?i)\bbearer (?P<guess>[\w.~+/=-]{16,}+)"),
+    (("cookie: ",), r"""(?i)\bcookie: (?P<secret>[\w.-]{1,64}+=[^\r\n"']++)"""),
+    (
+        ("key=", "sig=", "signature=", "token=", "secret=", "password="),
         rf"(?i)[?&](?:key|sig|(?:x-amz-)?signature|[\w-]{{0,32}}?{_SECRET_NAME})="
         r"(?P<secret>[\w.~%+/=-]{8,}+)",
-        rf"(?i:--[\w-]{{0,32}}?{_SECRET_NAME})=(?![$<])(?P<secret>[\w.~%+/=@!#^-]{{4,}}+)",
-        rf"(?i:--[\w-]{{0,32}}?{_SECRET_NAME}) (?P<guess>[\w.~%+/=@!#^-]++)",
-        r"(?:_KEY|TOKEN|SECRET|PASSW(?:OR)?D)=(?![$<={])(?P<secret>[\w.~%+/=@!#^*-]{6,}+)(?![(\[,)])",
-        rf"(?i){_SECRET_NAME}\\?[\"']?[ \t]{{0,16}}(?::=|=>|[:=])[ \t]{{0,16}}"
-        r"(?:\\?[\"'](?P<quoted>[^\s\"'\\]{6,4096}+)\\?[\"']|(?P<guess>[\w.~%+/=@!#^-]++)(?![(\[]))",
-    )
-    return tuple(re.compile(source, re.ASCII) for source in sources)
+    ),
+    (
+        _NAME_HINTS,
+        rf"(?i)--(?=[a-z])[\w-]{{0,32}}?{_SECRET_NAME}"
+        rf"(?:=(?P<secret>{_VALUE}{{4,}}+)| (?P<guess>{_VALUE}++))",
+    ),
+    (
+        ("key=", "token=", "secret=", "password=", "passwd="),
+        rf"(?:_KEY|TOKEN|SECRET|PASSW(?:OR)?D)=(?![=/~.])(?P<secret>{_VALUE}{{6,}}+)(?![(\[,)])",
+    ),
+    (
+        _NAME_HINTS,
+        rf"""(?i){_SECRET_NAME}\\?["']?[ \t]{{0,16}}(?::=|=>|[:=])[ \t]{{0,16}}"""
+        rf"""(?:\\?["'](?P<quoted>[^\s"'\\]{{6,}}+)\\?["']|(?P<guess>{_VALUE}++[(\[]?))""",
+    ),
+)
 
 
 def _looks_random(word: str) -> bool:
@@ -73,13 +89,13 @@ def _is_secret(match: re.Match[str]) -> bool:
     group = match.lastgroup or "secret"
     value = match[group]
     if group == "guess":
-        return _looks_random(value)
+        return not value.endswith(("(", "[")) and _looks_random(value)
     if group == "quoted":
         is_variable_name = re.fullmatch(r"[A-Z]++(?:_[A-Z0-9]++)++", value)
         says_password = match[0][:4].lower() in ("pass", "secr")
         literal = not is_variable_name and not _NOT_A_LITERAL.match(value)
         return literal and (says_password or _looks_random(value) or len(value) >= 24)
-    return value != MARK
+    return True
 
 
 def _replace(match: re.Match[str]) -> str:
@@ -116,8 +132,10 @@ class Redactor:
     def text(self, text: str) -> str:
         for value in self._known:
             text = text.replace(value, MARK)
-        for pattern in _patterns():
-            text = pattern.sub(_replace, text)
+        lowered = text.lower()
+        for hints, pattern in _RULES:
+            if any(hint in lowered for hint in hints):
+                text = re.sub(pattern, _replace, text, flags=re.ASCII)
         return text
 
     def data(self, value: Any) -> Any:

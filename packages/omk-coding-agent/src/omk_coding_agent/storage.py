@@ -75,6 +75,9 @@ def write_atomic(path: Path, data: bytes) -> None:
     target = path.resolve()
     temporary = target.with_name(f".omk-{os.urandom(8).hex()}.tmp")
     try:
+        if path.is_char_device() or path.is_fifo():  # /dev/null must not be replaced
+            path.write_bytes(data)
+            return
         with open(open_private(temporary, os.O_WRONLY | os.O_EXCL), "wb") as file:
             with suppress(FileNotFoundError):
                 os.fchmod(file.fileno(), stat.S_IMODE(target.stat().st_mode))
@@ -223,7 +226,7 @@ class FileLock:
         self._descriptor: int | None = None
 
     def acquire(self) -> None:
-        """Wait up to `timeout` seconds for it, then raise `LockedError`."""
+        """Wait up to `timeout` seconds, then raise `LockedError`. Its holder may ask again."""
         deadline = time.monotonic() + self._timeout
         try:
             while not self._try_acquire():
@@ -232,6 +235,15 @@ class FileLock:
                 time.sleep(_LOCK_POLL_SECONDS)
         except OSError as error:
             raise WriteError(self.path, error) from error
+
+    def is_held(self) -> bool:
+        """Whether anyone holds it at this moment. Nothing is written."""
+        try:
+            with self.path.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
 
     def release(self) -> None:
         if self._descriptor is not None:

@@ -1,6 +1,5 @@
 """The agent's own kinds of message, and how a model is shown them."""
 
-from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -91,12 +90,8 @@ class CompactionSummaryMessage(ApplicationMessage, frozen=True, tag="compactionS
         return (Text(f"{lead}\n<summary>\n{self.summary}\n</summary>"),)
 
 
-def convert_to_llm(messages: Iterable[Message]) -> list[ModelMessage]:
-    """The messages as a provider understands them. Unknown kinds are left out."""
-    converted: list[ModelMessage] = []
-    for message in messages:
-        if isinstance(message, (AssistantMessage, ToolResultMessage, UserMessage)):
-            converted.append(message)
-        elif isinstance(message, ApplicationMessage) and message.for_model is not None:
-            converted.append(message.for_model)
-    return converted
+def convert_to_llm(message: Message) -> ModelMessage | None:
+    """The message as a provider understands it, if the model is to see it."""
+    if isinstance(message, (AssistantMessage, ToolResultMessage, UserMessage)):
+        return message
+    return message.for_model if isinstance(message, ApplicationMessage) else None

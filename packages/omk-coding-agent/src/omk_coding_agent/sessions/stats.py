@@ -103,7 +103,7 @@ def _context_tokens(tree: SessionTree, branch: list[Entry]) -> int:
 
 
 def estimate_tokens(messages: list[Message]) -> int:
-    contents = (message.content for message in convert_to_llm(messages))
+    contents = (message.content for message in map(convert_to_llm, messages) if message)
     chars = sum(len(c) if isinstance(c, str) else sum(map(_chars, c)) for c in contents)
     return -(-chars // _CHARS_PER_TOKEN)
 
