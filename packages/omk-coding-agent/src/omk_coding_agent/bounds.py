@@ -2,13 +2,20 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from fnmatch import translate
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 from omk_coding_agent.permissions import Ask, DeniedError, Permissions, Rule
+from omk_coding_agent.workspace.disk import real_path
+from omk_coding_agent.workspace.repository import (
+    git_controls,
+    git_directories,
+    owns_git_directory,
+    repository_root,
+)
 
 Access: TypeAlias = Literal["read", "write"]
 
@@ -26,9 +33,6 @@ _SECRET_NAME = re.compile(
 )
 # A process's folder holds its environment and memory, and so the user's keys.
 _PROCESS_FOLDER = re.compile(r"/proc/\d+(/|$)")
-# `commondir` and `gitdir` would send git to another folder for its hooks and configuration.
-_GIT_CONTROL_FILES = ("hooks", "config", "config.worktree", "commondir", "gitdir")
-_GIT_CONFIG_PATH = re.compile(r'^\s*(hookspath|path)\s*=\s*"?([^"#;\n]*[^"#;\s])', re.I | re.M)
 
 
 class Bounds:
@@ -37,13 +41,14 @@ class Bounds:
     def __init__(
         self, workspace: Path, agent_dir: Path, temp_dir: Path, permissions: Permissions
     ) -> None:
-        self.workspace = _real(workspace)
-        self.agent_dir = _real(agent_dir)
-        self.temp_dir = _real(temp_dir)
+        self.workspace = real_path(workspace)
+        self.agent_dir = real_path(agent_dir)
+        self.temp_dir = real_path(temp_dir)
         self.permissions = permissions
-        self._home = _real(Path.home())
-        credentials = [_real(self._home / name) for name in _CREDENTIALS_IN_HOME]
-        self._hidden = [self.agent_dir, _real(self.agent_dir / "auth.json"), *credentials]
+        self._home = real_path(Path.home())
+        credentials = [real_path(self._home / name) for name in _CREDENTIALS_IN_HOME]
+        self._hidden = [self.agent_dir, real_path(self.agent_dir / "auth.json"), *credentials]
+        self._hidden_prefixes = tuple(map(_prefix, self._hidden))
 
     def writable_roots(self) -> list[Path]:
         """What may be changed without asking, apart from `protected_paths` and `hidden_paths`."""
@@ -52,20 +57,21 @@ class Bounds:
 
     def git_directories(self) -> list[Path]:
         """What `git commit` writes to. A linked worktree's are outside the workspace."""
-        return list(_git_directories(_repository_root(self.workspace)))
+        root = repository_root(self.workspace)
+        return list(git_directories(root)) if owns_git_directory(root) else []
 
     def protected_paths(self) -> list[Path]:
         """What stays unchanged, or absent, even inside a writable root. Looks at the disk."""
-        root = _repository_root(self.workspace)
+        root = repository_root(self.workspace)
         defaults = [
             self.workspace / ".omk",
             self.agent_dir,
             self._home / ".gitconfig",
             self._home / ".config/git",
-            *_git_controls(root),
+            *git_controls(root),
         ]
         granted = self._rule_roots(self.permissions.allow, "write")
-        kept = [path for path in map(_real, defaults) if path not in granted]
+        kept = [path for path in map(real_path, defaults) if path not in granted]
         return list(dict.fromkeys(kept + self._rule_roots(self.permissions.deny, "write")))
 
     def hidden_paths(self) -> list[Path]:
@@ -81,7 +87,7 @@ class Bounds:
 
     async def check_read(self, path: Path) -> Path:
         """The real path of `path` if it may be read, asking if need be; else `DeniedError`."""
-        real = _real(path)
+        real = real_path(path)
         self._refuse_denied("read", path, real)
         if holder := self._hiding(real):
             reason = f"{real} is among the credentials and private state that tools do not see."
@@ -92,7 +98,7 @@ class Bounds:
 
     async def check_write(self, path: Path) -> Path:
         """The real path of `path` if it may be written, asking if need be; else `DeniedError`."""
-        real = _real(path)
+        real = real_path(path)
         self._refuse_denied("write", path, real)
         if holder := self._protecting(real) or self._hiding(real):
             reason = f"{real} is protected: changing it can run code outside the sandbox."
@@ -104,13 +110,17 @@ class Bounds:
 
     def reads_freely(self, real: Path) -> bool:
         """Whether `check_read` would pass without asking. A search shows only such files."""
-        if self._covers(self.permissions.deny, "read", real):
-            return False
-        if self._hiding(real):
+        if self.hides(real):
             return False
         return not _looks_secret(real) or self._granted(Ask("read", str(real), ""))
 
+    def hides(self, real: Path) -> bool:
+        """Whether a search leaves out even its name."""
+        return self._covers(self.permissions.deny, "read", real) or bool(self._hiding(real))
+
     def _hiding(self, real: Path) -> Path | None:
+        if not _prefix(real).startswith(self._hidden_prefixes):
+            return None
         for hidden in self._hidden:
             if _within(real, hidden) and not any(
                 _within(visible, hidden) and real.is_relative_to(visible)
@@ -172,19 +182,19 @@ class Bounds:
         """The files and whole folders that rules name. Other globs bind only the file tools."""
         patterns = (_without_trailing_stars(rule.pattern) for rule in rules if rule.kind == kind)
         return [
-            _real(self.workspace / os.path.expanduser(pattern))
+            real_path(self.workspace / os.path.expanduser(pattern))
             for pattern in patterns
             if not _is_glob(pattern)
         ]
 
 
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))
-
-
 def _within(path: Path, folder: Path) -> bool:
+    return _prefix(path).startswith(_prefix(folder))
+
+
+def _prefix(path: Path) -> str:
     """Ignores letter case, as many file systems do."""
-    return f"{path}/".lower().startswith(f"{str(folder).rstrip('/')}/".lower())
+    return f"{str(path).rstrip('/')}/".lower()
 
 
 def _looks_secret(path: Path) -> bool:
@@ -213,46 +223,3 @@ def _rule_regex(pattern: str, workspace: Path) -> re.Pattern[str]:
         globs = [f"*/{pattern}"]
     below = [f"{glob.rstrip('/')}/*" for glob in globs]
     return re.compile("|".join(map(translate, globs + below)))
-
-
-def _repository_root(workspace: Path) -> Path:
-    folders = (workspace, *workspace.parents)
-    return next((folder for folder in folders if os.path.lexists(folder / ".git")), workspace)
-
-
-def _git_directories(root: Path) -> Iterator[Path]:
-    """The work tree's own git directory, then the one it shares with other worktrees."""
-    own = root / ".git"
-    if own.is_file():
-        own = root / _text(own).removeprefix("gitdir:").strip()
-    if (own / "HEAD").is_file():
-        yield _real(own)
-        if common := _text(own / "commondir").strip():
-            yield _real(own / common)
-
-
-def _git_controls(root: Path) -> Iterator[Path]:
-    """The files through which the repository at `root`, or a submodule, makes git run code."""
-    if (root / ".git").is_file():
-        yield root / ".git"
-    for git_dir in _git_directories(root):
-        for folder in (git_dir, *git_dir.glob("worktrees/*"), *_module_directories(git_dir)):
-            yield from (folder / name for name in _GIT_CONTROL_FILES)
-        for key, value in _GIT_CONFIG_PATH.findall(_text(git_dir / "config")):
-            yield (git_dir if key.lower() == "path" else root) / os.path.expanduser(value)
-        yield from filter(Path.is_symlink, git_dir.glob("hooks/*"))
-    for _, value in _GIT_CONFIG_PATH.findall(_text(root / ".gitmodules")):
-        module = _real(root / value)
-        if root in module.parents and os.path.lexists(module / ".git"):
-            yield from _git_controls(module)
-
-
-def _module_directories(git_dir: Path) -> Iterator[Path]:
-    for folder, subfolders, files in os.walk(git_dir / "modules"):
-        if "HEAD" in files:
-            subfolders[:] = [name for name in subfolders if name == "modules"]
-            yield Path(folder)
-
-
-def _text(path: Path) -> str:
-    return os.fsdecode(path.read_bytes()) if path.is_file() else ""

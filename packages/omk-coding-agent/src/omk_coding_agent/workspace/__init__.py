@@ -1,0 +1,1 @@
+"""The user's files: careful access to them, and snapshots of them."""

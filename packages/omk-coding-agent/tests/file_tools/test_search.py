@@ -1,0 +1,113 @@
+import os
+
+import anyio
+import pytest
+
+from file_desk import git, put
+from omk_agent_core.tools import ToolError
+from omk_coding_agent.tools.files import ripgrep
+from omk_coding_agent.tools.files.globs import Glob
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_grep_gives_sorted_lines_that_read_can_follow(desk, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    desk.put("src/b.py", "x\r\nNeedle\r\ny\r\n")
+    desk.put("src/a.py", "needle(\n")
+    desk.put("src/-", "needle\n")
+    desk.put("src/blob", b"\0needle")
+    assert await desk.call("grep", pattern="needle", path="src", ignoreCase=True) == (
+        "src/-:1: needle\nsrc/a.py:1: needle(\nsrc/b.py:2: Needle"
+    )
+    assert await desk.call("grep", pattern="Needle$", path="src/b.py", context=1) == (
+        "src/b.py-1- x\nsrc/b.py:2: Needle\nsrc/b.py-3- y"
+    )
+    assert await desk.call("grep", pattern="e(", literal=True) == "src/a.py:1: needle("
+    assert await desk.call("grep", pattern="needle", glob="!*.py") == "src/-:1: needle"
+    assert await desk.call("grep", pattern="--files") == "No matches."
+    with pytest.raises(ToolError, match="unclosed group"):
+        await desk.call("grep", pattern="e(")
+
+
+@pytest.mark.parametrize("repository", [False, True])
+async def test_ignore_files_hold_with_or_without_a_repository_and_whatever_the_glob(
+    desk, repository
+):
+    if repository:
+        git(desk.root, "init", "-q")
+        put(desk.root.parent, ".gitignore", "*")
+    desk.put(".gitignore", "build/\ngenerated.py\n")
+    for name in ("build/a.py", "src/generated.py", "src/a.py", ".github/b.py"):
+        desk.put(name, "ref")
+    assert await desk.call("find", pattern="*.py") == ".github/b.py\nsrc/a.py"
+    assert await desk.call("find", pattern="*", path="src") == "a.py"
+    assert await desk.call("find", pattern="*/") == ".github/\nsrc/"
+    assert await desk.call("grep", pattern="ref", glob="**/*") == (
+        ".github/b.py:1: ref\nsrc/a.py:1: ref"
+    )
+    assert await desk.call("find", pattern="*.py", path="build") == "a.py"
+
+
+async def test_every_cut_is_announced(desk):
+    desk.put("many", "hit\n" * 300)
+    desk.put("long", f"wide {'я' * 900}\n" * 99)
+    lines = (await desk.call("grep", pattern="hit")).split("\n")
+    assert (len(lines), lines[-1][:30]) == (102, "[Showing the first 100 matches")
+    assert "[" not in await desk.call("grep", pattern="hit", limit=300)
+    wide = await desk.call("grep", pattern="wide")
+    assert wide.startswith(f"long:1: wide {'я' * 495} [cut")
+    assert "Output cut after" in wide
+    assert "long\n\n[Showing the first 1 results" in await desk.call("find", pattern="*", limit=1)
+    assert "first 1 of 2 entries" in await desk.call("ls", limit=1)
+
+
+async def test_odd_names_and_bytes_give_valid_text(desk):
+    desk.put("line\nbreak", b"hit \xff\n")
+    os.mkfifo(desk.root / "pipe")
+    assert await desk.call("grep", pattern="hit") == "line\\nbreak:1: hit \ufffd"
+
+
+async def test_ls_sorts_and_marks_folders(desk):
+    for name in ("b", "A/x", ".dot", "c"):
+        desk.put(name)
+    (desk.root / "dangling").symlink_to("gone")
+    assert await desk.call("ls") == ".dot\nA/\nb\nc\ndangling"
+    for tool in ("ls", "find"):
+        with pytest.raises(ToolError, match="b: Not a directory"):
+            await desk.call(tool, path="b", pattern="*")
+
+
+async def test_patterns_that_would_backtrack_for_ever_finish(desk):
+    desk.put("a" * 200, "a" * 100_000 + "!")
+    assert await desk.call("grep", pattern="(a+)+$") == "No matches."
+    assert "Nothing matches" in await desk.call("find", pattern="*a" * 30 + "[b]")
+
+
+async def test_cancelling_a_search_ends_its_process(desk):
+    os.mkfifo(desk.root / "pipe")
+    writer = os.open(desk.root / "pipe", os.O_RDWR)
+    os.write(writer, b"hit\n")
+    with anyio.CancelScope() as scope:
+        async for _ in ripgrep.run(desk.root, ["--line-buffered", "hit", "pipe"]):
+            scope.cancel()
+    os.close(writer)
+    with pytest.raises(OSError, match=r"(?i)device"):  # nobody has it open for reading
+        os.open(desk.root / "pipe", os.O_WRONLY | os.O_NONBLOCK)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "matches", "misses"),
+    [
+        ("*.py", "a/b/.c.py", "a.py/b"),
+        ("./*.py", "a.py", "a/b.py"),
+        ("src/*.py", "src/a.py", "src/b/a.py"),
+        ("src/**/t_?.{ts,tsx}", "src/t_1.tsx", "lib/src/t_1.ts"),
+        ("**/a/**/b", "x/a/y/z/b", "x/b"),
+        ("{src,lib/{a,b}}/**", "lib/b/c/d", "lib/c/d"),
+        ("app/[id]/*", "app/[id]/page.tsx", "app/x/page.tsx"),
+    ],
+)
+def test_globs(pattern, matches, misses):
+    assert Glob(pattern).matches(matches)
+    assert not Glob(pattern).matches(misses)
