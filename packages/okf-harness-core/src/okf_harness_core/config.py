@@ -10,7 +10,7 @@ from okf_harness_core.documents.yaml12 import YamlError, load_yaml
 from okf_harness_core.errors import OkfError
 from okf_harness_core.files import is_plain_path
 from okf_harness_core.records import Issue, Record
-from okf_harness_core.version import compare_to_running
+from okf_harness_core.version import compare_versions
 
 CONFIG_FILE = "okfh.config.yaml"
 
@@ -107,7 +107,7 @@ _PATH: _Rule = (
 _FLAG: _Rule = (lambda value: isinstance(value, bool), "true or false")
 _COUNT: _Rule = (lambda value: type(value) is int and value > 0, "a whole number above zero")
 _PIN: _Rule = (
-    lambda value: isinstance(value, str) and compare_to_running(value) is not None,
+    lambda value: isinstance(value, str) and compare_versions(value) is not None,
     "one exact version, such as 1.2.3",
 )
 

@@ -10,6 +10,9 @@ from okf_harness_core.errors import OkfError
 
 CACHE_DIR = ".okfh/cache"
 """Ignored by Git in every workspace. Nothing in it is the only copy of anything."""
+PENDING_SOURCE = f"{CACHE_DIR}/pending-source.json"
+PENDING_COMMIT = f"{CACHE_DIR}/pending-commit.json"
+"""Each exists while a write of several steps is under way, and outlasts a killed writer."""
 TEMPORARY_SUFFIX = ".okfh-tmp"
 
 
@@ -72,3 +75,24 @@ def is_plain_path(path: str) -> bool:
         and path[1:2] != ":"
         and all(segment not in ("", ".", "..") for segment in path.split("/"))
     )
+
+
+def empty_staging(root: Path) -> Path:
+    """An empty scratch folder on the workspace's own disk. Needs the write lock."""
+    import shutil
+
+    staging = inside(root, CACHE_DIR) / "staging"
+    shutil.rmtree(staging, ignore_errors=True)
+    staging.mkdir(parents=True, exist_ok=True)
+    return staging
+
+
+def move_into_place(staged: Path, target: Path) -> None:
+    """Move a finished file out of staging: in one step, unless `target` is on another disk."""
+    import shutil
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if staged.lstat().st_dev == target.parent.stat().st_dev:
+        replace(staged, target)
+    else:
+        shutil.move(staged, target)

@@ -31,4 +31,4 @@ def append_row(path: Path, row: Record) -> None:
     if before and not before.endswith(b"\n"):
         before += b"\n"
     line = json.dumps(to_wire(row), ensure_ascii=False, separators=(",", ":"))
-    write_atomic(path, before + f"{line}\n".encode())
+    write_atomic(path, before + f"{line}\n".encode(errors="replace"))

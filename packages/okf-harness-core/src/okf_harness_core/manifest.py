@@ -73,7 +73,7 @@ def registered_sources(config: Config) -> dict[str, Source]:
 def not_registered(name: str) -> OkfError:
     return OkfError(
         "SOURCE_NOT_REGISTERED",
-        f"No registered source is called {name}.",
+        f"No registered source is called {name}." if name else "A source ID is missing.",
         hint="okfh source list shows the IDs; okfh source add registers a new source.",
     )
 

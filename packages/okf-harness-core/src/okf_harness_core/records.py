@@ -1,11 +1,12 @@
 """The base of every value that the library returns, and its wire form."""
 
 from pathlib import PurePath
-from typing import Any, Literal, TypeAlias
+from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 import msgspec
 
 Severity: TypeAlias = Literal["error", "warning"]
+Data = TypeVar("Data")
 
 
 class Record(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -31,6 +32,13 @@ class Notice(Record, frozen=True):
     line: int | None = None
     severity: Severity | None = None
     priority: Literal["high", "medium", "low"] | None = None
+
+
+class Reply(Record, Generic[Data], frozen=True):
+    """A result, and the warnings that come with it."""
+
+    data: Data
+    warnings: list[Notice]
 
 
 def to_wire(value: object) -> Any:

@@ -13,12 +13,15 @@ _SEMVER = (
 )
 
 
-def compare_to_running(version: str) -> int | None:
-    """-1, 0 or 1 as `version` is older than, equal to or newer than ours; None if not SemVer."""
+def compare_versions(version: str, release: str = VERSION) -> int | None:
+    """-1, 0 or 1 as `version` is older than, equal to or newer than a release, by default ours.
+
+    None if `version` is not SemVer.
+    """
     match = re.fullmatch(_SEMVER, version) if len(version) <= 256 else None
     if not match:
         return None
-    # Ours is always a release, so a prerelease needs only to sort below its own release.
-    theirs = (*map(int, match.groups()[:3]), match[4] is None)
-    ours = (*map(int, VERSION.split(".")), True)
-    return (theirs > ours) - (theirs < ours)
+    # A prerelease needs only to sort below its own release.
+    left = (*map(int, match.groups()[:3]), match[4] is None)
+    right = (*map(int, release.split(".")), True)
+    return (left > right) - (left < right)

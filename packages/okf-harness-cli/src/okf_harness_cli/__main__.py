@@ -1,0 +1,3 @@
+from okf_harness_cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""The commands. Each turns arguments into one library call, and its result into an Outcome."""

@@ -1,0 +1,106 @@
+"""Text for the commands that keep a workspace."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from okf_harness_cli.text import count, lines_of
+
+if TYPE_CHECKING:
+    from okf_harness_core import (
+        Completion,
+        Diagnosis,
+        HostChange,
+        HostStatus,
+        IngestPlan,
+        Installation,
+        Pin,
+        Registration,
+        Scaffold,
+        Source,
+    )
+
+
+def scaffold(root: Path, made: Scaffold) -> Iterator[str]:
+    if made.dry_run:
+        yield f"Would create {made.name} at {root}, with:"
+        yield from (f"  {path}" for path in made.planned_files)
+        return
+    yield f"Created {made.name} at {root} ({count(len(made.files), 'file')})."
+    if made.refresh:
+        yield made.refresh.message
+
+
+def registration(done: Registration) -> Iterator[str]:
+    verb = {"registered": "Registered", "reused": "Already have", "planned": "Would register"}
+    yield f"{verb[done.action]} {done.source.original} as {done.source.id}"
+    yield f"  {done.source.path}"
+    if done.revises:
+        yield f"  revises {done.revises}"
+
+
+def sources(registered: list[Source]) -> Iterator[str]:
+    yield from (f"{source.id}  {source.original}  ({source.path})" for source in registered)
+    if not registered:
+        yield "No source is registered."
+
+
+def ingest_plan(plan: IngestPlan) -> Iterator[str]:
+    yield f"Source:         {plan.source.original} ({plan.source.id})"
+    yield f"Reference page: {plan.recommended_reference_path}"
+    yield from (f"May belong in:  {page.path}" for page in plan.candidate_concepts)
+    if plan.suggested_new_concept:
+        yield f"Possible topic: {plan.suggested_new_concept.path}"
+    yield ""
+    yield from (f"{number}. {step}" for number, step in enumerate(plan.checklist, 1))
+
+
+def history(completions: list[Completion]) -> Iterator[str]:
+    for completion in completions:
+        yield completion.id
+        yield from lines_of(completion.judgment, "    ")
+    if not completions:
+        yield "There is no checkpoint yet."
+
+
+def pin(done: Pin) -> Iterator[str]:
+    verb = {"recorded": "Pinned", "would-record": "Would pin", "already-pinned": "Already pinned"}
+    before = f" (from {done.previous})" if done.previous else ""
+    yield f"{verb[done.state]} to {done.runtime.version}{before}."
+
+
+def installation(done: Installation) -> Iterator[str]:
+    if done.conflicts:
+        yield "Nothing was written."
+        yield from (f"  {conflict.path}: {conflict.reason}" for conflict in done.conflicts)
+        return
+    verb = "Would write" if done.dry_run else "Wrote"
+    yield from (f"{verb} {path}" for path in done.planned_files)
+    yield from (f"Backup: {path}" for path in done.backup_directories)
+    if not done.planned_files:
+        yield "The guidance is current."
+    elif done.refresh:
+        yield done.refresh.message
+
+
+def host_status(status: HostStatus) -> Iterator[str]:
+    yield f"{status.detection.label}: {status.state} ({status.skill_directory})"
+    if status.reason:
+        yield f"  {status.reason}"
+
+
+def host_change(change: HostChange) -> Iterator[str]:
+    wrote, removed = ("Would write", "Would remove") if change.dry_run else ("Wrote", "Removed")
+    yield from host_status(change.status)
+    yield from (f"  {wrote} {path}" for path in change.planned_writes)
+    yield from (f"  {removed} {path}" for path in change.planned_removals)
+
+
+def diagnosis(found: Diagnosis) -> Iterator[str]:
+    for group in found.groups.values():
+        if shown := [probe for probe in group.checks if probe.status != "skip"]:
+            yield group.label
+            yield from (f"  {probe.status}  {probe.label}: {probe.message}" for probe in shown)
+    yield ", ".join(f"{number} {outcome}" for outcome, number in found.summary.items())

@@ -1,0 +1,215 @@
+"""Making checkpoints and going back to them. Everything here needs the write lock.
+
+A pending file stands for as long as Git is at work. Whoever finds one after a kill removes the
+lock files that Git left, and finishes the restore that it names.
+"""
+
+import os
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+
+from okf_harness_core.errors import OkfError
+from okf_harness_core.files import (
+    CACHE_DIR,
+    PENDING_COMMIT,
+    TEMPORARY_SUFFIX,
+    empty_staging,
+    inside,
+    move_into_place,
+    remove_empty_folders,
+    write_atomic,
+)
+from okf_harness_core.records import Record
+from okf_harness_core.recovery.git import Git, enclosing_repository, has_repository
+from okf_harness_core.recovery.history import (
+    BASELINE,
+    CHECKPOINT,
+    RESTORE,
+    Completion,
+    completion,
+    completions_by_commit,
+)
+
+# Our scratch files stay out even where no .gitignore says so.
+_CONTENT = (
+    ".",
+    f":(exclude,glob)**/{CACHE_DIR}/**",
+    f":(exclude,glob)**/.*{TEMPORARY_SUFFIX}",
+)
+_UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+
+
+class _Pending(Record, frozen=True):
+    head: str | None = None
+    restoring: str | None = None
+
+
+def make_baseline(git: Git, created_at: str | None) -> None:
+    """Start a history with everything that is in the workspace now."""
+    if not has_repository(git.root):
+        git.run("init", "--quiet")
+    git.run("add", "--all", "--", *_CONTENT)
+    git.commit(BASELINE, _git_date(created_at))
+
+
+def checkpoint(git: Git, judgment: str, created_at: str | None) -> Completion:
+    judgment = judgment.strip()
+    if not judgment:
+        raise OkfError(
+            "JUDGMENT_REQUIRED",
+            "A checkpoint needs a judgment: what was done, and why it is sound.",
+            hint='Add --judgment "<text>".',
+        )
+    if not has_repository(git.root):
+        _create_repository(git)
+    _require_settled(git)
+    with _pending(git, _Pending()):
+        if (head := git.head()) is None:
+            make_baseline(git, created_at)
+        elif completions_by_commit(git) is None:
+            # The user's own repository: history starts at its tip, which stays as it is.
+            baseline = git.line("commit-tree", "-p", head, "-m", BASELINE, f"{head}^{{tree}}")
+            git.run("update-ref", "HEAD", baseline, head)
+        git.run("add", "--all", "--", *_CONTENT)
+        git.commit(f"{CHECKPOINT}\n\n{judgment}")
+    return completion(git.line("rev-parse", "HEAD"), judgment)
+
+
+def restore(git: Git, completion_id: str) -> Completion:
+    known = completions_by_commit(git) or {}
+    target = next((commit for commit, entry in known.items() if entry.id == completion_id), None)
+    if target is None:
+        raise OkfError(
+            "COMPLETION_NOT_FOUND",
+            f"The history has no {completion_id}.",
+            hint="okfh history lists the completions.",
+        )
+    _require_settled(git)
+    status = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    if changed := [entry[3:] for entry in git.fields(*status, "--", *_CONTENT)]:
+        more = f" and {len(changed) - 3} more" if len(changed) > 3 else ""
+        raise OkfError(
+            "WORKSPACE_NOT_SEALED",
+            f"No checkpoint holds the changes to {', '.join(changed[:3])}{more}.",
+            hint='Keep them with okfh checkpoint --judgment "<text>", then restore.',
+        )
+    with _pending(git, _Pending(git.head(), target)):
+        _bring_back(git, target)
+    return known[target]
+
+
+def finish_interrupted(git: Git) -> None:
+    path = git.root / PENDING_COMMIT
+    with _settling(path):
+        started = path.stat().st_mtime
+        folder = git.root / git.line("rev-parse", "--git-dir")
+        shared = git.root / git.line("rev-parse", "--git-common-dir")
+        for lock in {
+            *folder.glob("*.lock"),
+            *shared.glob("*.lock"),
+            *shared.glob("refs/**/*.lock"),
+        }:
+            if lock.stat().st_mtime >= started:
+                lock.unlink()
+        with suppress(msgspec.DecodeError):
+            pending = msgspec.json.decode(path.read_bytes(), type=_Pending)
+            if pending.restoring and pending.head == git.head():
+                _bring_back(git, pending.restoring)
+
+
+def _bring_back(git: Git, target: str) -> None:
+    """Give each file its form in `target`, and commit that.
+
+    Git's own checkout deletes a file before it writes the new one, so a kill could take the
+    configuration or the manifest. Here each file is replaced in one step, and a file that is
+    no longer as committed is left alone: it is done already, or someone has edited it since.
+    """
+    git.run("read-tree", "--reset", "HEAD")
+    touched = set(git.fields("diff", "-z", "--name-only", "--no-renames", "--no-ext-diff"))
+    listing = git.fields(
+        "diff-tree", "-r", "-z", "--name-status", "--ignore-submodules", "HEAD", target
+    )
+    changes = {p: kind for kind, p in zip(listing[::2], listing[1::2], strict=True)}
+    removed = [p for p, kind in changes.items() if kind == "D" and p not in touched]
+    written = [p for p, kind in changes.items() if kind != "D" and p not in touched]
+    staging = empty_staging(git.root)
+    git.run("read-tree", "--reset", target)
+    try:
+        names = b"".join(os.fsencode(path) + b"\0" for path in written)
+        git.run("checkout-index", "-z", "--stdin", f"--prefix={staging.as_posix()}/", stdin=names)
+        for path in removed:
+            place = _place(git.root, path)
+            place.unlink()
+            remove_empty_folders(place.parent, git.root.resolve())
+        for path in written:
+            place = _place(git.root, path)
+            # What is already where a file is to be added was never committed: keep it.
+            if changes[path] != "A" or not os.path.lexists(place):
+                move_into_place(staging / path, place)
+        git.commit(RESTORE)
+    except (OkfError, OSError):
+        git.run("read-tree", "--reset", "HEAD")
+        raise
+    empty_staging(git.root)
+
+
+def _place(root: Path, path: str) -> Path:
+    """Where a tracked path is. A tracked symlink is itself the file, and is not followed."""
+    folder, name = posixpath.split(path)
+    return inside(root, folder) / name
+
+
+def _create_repository(git: Git) -> None:
+    if outer := enclosing_repository(git.root):
+        raise OkfError(
+            "RECOVERY_UNAVAILABLE",
+            f"This workspace is a folder of the Git repository at {outer}.",
+            {"repository": outer},
+            "Commit it there, or run git init in the workspace to give it a history of its own.",
+        )
+    staging = empty_staging(git.root)
+    git.run("init", "--quiet", str(staging))
+    move_into_place(staging / ".git", git.root / ".git")
+
+
+def _require_settled(git: Git) -> None:
+    folder = git.root / git.line("rev-parse", "--git-dir")
+    if any((folder / name).exists() for name in _UNFINISHED):
+        raise OkfError(
+            "RECOVERY_WRITE_FAILED",
+            "Git is in the middle of a merge, rebase or the like in this workspace.",
+            hint="Finish or abort it; git status says how.",
+        )
+
+
+@contextmanager
+def _pending(git: Git, pending: _Pending) -> Iterator[None]:
+    path = git.root / PENDING_COMMIT
+    write_atomic(path, msgspec.json.encode(pending))
+    with _settling(path):
+        yield
+
+
+@contextmanager
+def _settling(pending: Path) -> Iterator[None]:
+    """Remove the pending file after success or a reported failure, but not after Ctrl-C."""
+    try:
+        yield
+    except (OkfError, OSError):
+        pending.unlink()
+        raise
+    pending.unlink()
+
+
+def _git_date(time: str | None) -> str | None:
+    """`created_at` may be any text; Git accepts only a real time after 1970."""
+    try:
+        seconds = int(datetime.fromisoformat(time or "").timestamp())
+    except (ValueError, OverflowError, OSError):
+        return None
+    return f"@{seconds} +0000" if seconds > 0 else None

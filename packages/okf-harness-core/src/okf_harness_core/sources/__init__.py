@@ -1,0 +1,1 @@
+"""Registering sources, relating their revisions and planning their ingest."""
