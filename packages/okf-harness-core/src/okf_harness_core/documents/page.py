@@ -6,6 +6,9 @@ from okf_harness_core.records import Record
 
 RESERVED_NAMES = ("index.md", "log.md")
 ROOT_INDEX = "index.md"
+REFERENCES = "references/"
+UNREADABLE = ("NON_UTF8_PAGE", "PAGE_TOO_LARGE", "WORKSPACE_READ_FAILED")
+"""The problems that leave a page with no text to serve."""
 
 Trust: TypeAlias = Literal["unverified", "machine-confirmed", "human-reviewed"]
 LinkKind: TypeAlias = Literal["link", "bare", "image", "wikilink", "field"]
@@ -36,6 +39,12 @@ class Link(Record, frozen=True):
     candidates: tuple[str, ...] = ()
     fragment: str = ""
     listed: bool = False
+
+    def cites(self, path: str) -> bool:
+        """Whether the page rests on `path`, where this leads, and does not merely mention it."""
+        if self.kind == "field":
+            return self.listed or self.text == "resource"
+        return self.listed or self.kind == "bare" or path.startswith(REFERENCES)
 
 
 class SourceMention(Record, frozen=True):
@@ -95,12 +104,21 @@ class Page(Record, frozen=True):
     attributions: tuple[Attribution, ...] = ()
     problems: tuple[Problem, ...] = ()
 
+    def problem(self, *codes: str) -> Problem | None:
+        return next((problem for problem in self.problems if problem.code in codes), None)
+
 
 class Conventions(Record, frozen=True):
     """What a bundle's folder name and root index decide about every page in it."""
 
     root_name: str = "wiki"
+    version: str = "0.1"
     wikilinks: bool = False
+
+    @property
+    def skips_untyped(self) -> bool:
+        """From 0.3 on, a file without a type is no concept. An unknown version is a later one."""
+        return self.version not in ("0.1", "0.2")
 
 
 def concept_id(path: str) -> str:
@@ -109,6 +127,14 @@ def concept_id(path: str) -> str:
 
 def is_reserved(path: str) -> bool:
     return path.rpartition("/")[2] in RESERVED_NAMES
+
+
+def is_index(path: str) -> bool:
+    return path.rpartition("/")[2] == ROOT_INDEX
+
+
+def is_readme(path: str) -> bool:
+    return path.rpartition("/")[2].lower() == "readme.md"
 
 
 def is_citations(heading: str) -> bool:

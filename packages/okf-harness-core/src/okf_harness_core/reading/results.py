@@ -1,17 +1,15 @@
 """What the reading commands return. Offsets and lengths count UTF-16 code units of the body."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, Literal, TypeAlias, TypeVar
 
 import msgspec
 
 from okf_harness_core.documents.page import Attribution, Trust
+from okf_harness_core.index.disk import Progress as Progress
 from okf_harness_core.manifest import Source
 from okf_harness_core.records import Issue, Notice, Record
 
-Progress: TypeAlias = Callable[[int, int], None]
-"""Called with the pages done and the pages to do while the index catches up."""
 CheckStatus: TypeAlias = Literal["ready", "needs_attention", "blocked"]
 BudgetPreset: TypeAlias = Literal["compact", "standard", "large"]
 

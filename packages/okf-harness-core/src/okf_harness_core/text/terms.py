@@ -1,0 +1,58 @@
+"""The terms under which a text is indexed."""
+
+from collections.abc import Iterator
+from functools import cache, partial
+from itertools import pairwise
+
+from okf_harness_core.text.languages import stem
+from okf_harness_core.text.tokens import Memo, characters, fold, tokens
+
+_MAX_REMEMBERED = 40
+
+
+def terms(text: str, language: str) -> str:
+    """A text's terms in order, with spaces between them."""
+    remembered = _memo(language)
+    chunks = fold(text).split()
+    if max(map(len, chunks), default=0) <= _MAX_REMEMBERED:
+        return " ".join(map(remembered.__getitem__, chunks))
+    return " ".join(
+        remembered[chunk] if len(chunk) <= _MAX_REMEMBERED else _chunk_terms(language, chunk)
+        for chunk in chunks
+    )
+
+
+def compound_term(compound: str) -> str:
+    """An identifier as one term, which the index's own tokenizer will not cut up."""
+    return compound.translate(_JOINERS)
+
+
+_JOINERS = str.maketrans({**dict.fromkeys("-_./:@", "‧"), "+": "⁺", "#": "♯"})
+
+
+@cache
+def _memo(language: str) -> Memo[str, str]:
+    return Memo(partial(_chunk_terms, language))
+
+
+@cache
+def _stems(language: str) -> Memo[str, str]:
+    return Memo(partial(stem, language=language))
+
+
+def _chunk_terms(language: str, chunk: str) -> str:
+    return " ".join(_each_term(language, chunk))
+
+
+def _each_term(language: str, chunk: str) -> Iterator[str]:
+    for kind, token in tokens(chunk):
+        if kind == "word":
+            yield _stems(language)[token]
+        elif kind == "compound":
+            yield compound_term(token)
+        else:
+            # Without a dictionary, overlapping pairs find any word inside unspaced text.
+            run = characters(token)
+            yield from map("".join, pairwise(run))
+            if kind == "ideographs" or len(run) == 1:
+                yield from run
