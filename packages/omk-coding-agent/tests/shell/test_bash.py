@@ -25,7 +25,7 @@ async def test_output_is_merged_in_order_and_a_failure_still_carries_it(rig):
     assert await rig.ok("echo a; echo b >&2; echo c > /dev/stdout") == "a\nb\nc\n"
     assert await rig.ok("pwd; echo $OMK_CODING_AGENT") == f"{rig.workspace}\ntrue\n"
     assert await rig.ok("yes | head -1") == "y\n"
-    assert await rig.ok("true") == "(no output)"
+    assert await rig.ok("echo a > /dev/null") == "(no output)"
     assert await rig.fails("echo so far; exit 3") == "so far\n\n[Command exited with code 3.]"
     assert "code 137" in await rig.fails("kill -9 $$")
 

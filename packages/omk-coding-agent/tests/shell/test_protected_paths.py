@@ -34,6 +34,7 @@ async def test_hooks_config_and_omk_are_never_left_changed(rig, present):
         "mkdir -p .omk; echo x > .omk/settings.json",
         "mv .omk moved; mkdir .omk; chmod 500 .omk",
         "echo /elsewhere > .git/commondir; touch .git/config.worktree",
+        "echo /elsewhere > .git/commondir; chmod 0 .git",
     ):
         result = await rig.shell.run(command)
         assert controls(rig) == before, command
@@ -70,7 +71,10 @@ async def test_hooks_that_are_a_link_stay_that_link(rig):
 async def test_everyday_git_works_and_leaves_no_stray_file(rig):
     rig.make_repository()
     await rig.ok("echo two > a.txt; git checkout -qb work; git add -A; git commit -qm second")
-    await rig.ok("touch new; git stash push -qu && git stash pop -q && git gc -q && rm new")
+    await rig.ok("sleep 300 &")
+    await rig.ok("touch new; git stash push -qu && git stash pop -q && git gc -q")
+    await rig.jobs("stop", id=1)
+    await rig.ok("git -c clean.requireForce=false clean -dxq")
     assert rig.git("log --format=%s --name-only -1").split() == ["second", "a.txt"]
     assert sorted(os.listdir(rig.workspace)) == [".git", "a.txt"]
 
@@ -108,6 +112,13 @@ async def test_git_init_works_but_cannot_plant_a_hook_or_a_risky_setting(rig):
     assert "core.bare=false" in settings
     assert not any(word in settings for word in ("fsmonitor", "alias", "ext::"))
     assert list((rig.agent_dir / "sandbox/set-aside").glob("*/pre-commit"))
+
+
+@every_backend
+async def test_a_hard_link_to_a_new_config_is_no_way_in(rig):
+    await rig.ok("git init -q; ln .git/config alias")
+    await rig.ok("echo '[core] pager = x' >> alias")
+    assert "pager" not in rig.git("config --local --list")
 
 
 @every_backend

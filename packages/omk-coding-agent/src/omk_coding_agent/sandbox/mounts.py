@@ -3,17 +3,17 @@
 import os
 import re
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from omk_coding_agent.sandbox.policy import Policy, within
+from omk_coding_agent.sandbox.protection import cleans_with_git
 from omk_coding_agent.sandbox.supervisor.baseline import is_placeholder
 from omk_coding_agent.sandbox.supervisor.wire import Mount, MountKind
 
 _IN_SHARED_TEMP = re.compile(r"(?<![\w./-])(?:/var)?/tmp/(?!\.\.?(?![\w.-]))[\w.@+-]+")
-_GIT_CLEANING = re.compile(r"\bgit\b[^\n;&|]{0,200}\b(clean|stash)\b")
 _NAMED_SOCKET = re.compile(rb"^\S+(?: +\S+){6} (/.*)$", re.MULTILINE)
 
 
@@ -58,16 +58,17 @@ class MountPlanner:
         view = _View()
         view.add("ro", "/")
         view.add("dev", "/dev")
-        if os.geteuid() != 0:  # root owns the kernel's settings there
-            view.add("rw", "/proc")
+        # Root owns the kernel's settings. Others need /proc to make namespaces, as browsers do.
+        view.add("ro" if os.geteuid() == 0 else "rw", "/proc")
         self._cover_run(view, env)
         if not within(Path("/tmp"), policy.roots):
             self._cover_temp(view, policy, "\n".join((*env.values(), command)))
+        protected = (*policy.protected, "/sys")
         # Parents first, so that the deepest rule decides; at one path, the last of these does.
-        rules = [
+        rules: list[tuple[str, Callable[[_View, str], None]]] = [
             *((str(path), _show) for path in policy.visible),
             *((str(path), _open) for path in policy.writable),
-            *((str(path), partial(self._protect, command)) for path in policy.protected),
+            *((str(path), partial(self._protect, command)) for path in protected),
             *((str(path), self._hide) for path in (*policy.hidden, *self._host_sockets())),
         ]
         for path, apply in sorted(rules, key=lambda rule: rule[0]):
@@ -78,8 +79,8 @@ class MountPlanner:
         if view.shows(path) != "rw":
             return
         view.pin_parents(path)
-        if _GIT_CLEANING.search(command) and is_placeholder(Path(path)):
-            view.add("ro", path, self._ignored_folder)  # or git fails, trying to remove it
+        if cleans_with_git(command) and is_placeholder(Path(path)):
+            view.add("ro", path, self._ignored_folder)  # git passes over what is ignored
         elif os.path.exists(path) and not os.path.islink(path):
             view.add("ro", path)
 

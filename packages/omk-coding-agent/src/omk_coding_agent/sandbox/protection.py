@@ -1,6 +1,7 @@
 """Watches the protected paths that some running command is not kept from by a mount."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +17,11 @@ from omk_coding_agent.sandbox.supervisor.baseline import (
     restore,
     save,
 )
+
+
+def cleans_with_git(command: str) -> bool:
+    """Such a command tries to remove an empty placeholder, and fails if it cannot."""
+    return re.search(r"\bgit\b[^\n;&|]{0,200}\b(clean|stash)\b", command) is not None
 
 
 class Writer(Record, frozen=True, eq=False):

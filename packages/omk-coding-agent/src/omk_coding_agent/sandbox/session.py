@@ -24,7 +24,7 @@ from omk_coding_agent.sandbox.policy import (
     port_ask,
 )
 from omk_coding_agent.sandbox.ports import Ports
-from omk_coding_agent.sandbox.protection import Protection, Writer
+from omk_coding_agent.sandbox.protection import Protection, Writer, cleans_with_git
 from omk_coding_agent.sandbox.seatbelt import seatbelt_options
 from omk_coding_agent.sandbox.supervisor.baseline import Baseline
 from omk_coding_agent.sandbox.supervisor.wire import LandlockRules, Launch
@@ -190,7 +190,7 @@ class Sandbox:
             if not os.path.lexists(path):
                 path.mkdir(parents=True)
         policy = make_policy(self._bounds, access, self._git_dirs, self._cache)
-        if self.backend.namespaces:
+        if self.backend.namespaces and not cleans_with_git(argv[-1]):
             self._protection.make_placeholders(policy.protected)
         launch = self._launch(self.backend, argv, policy, cwd=str(self._bounds.workspace))
         writer = None

@@ -73,8 +73,10 @@ def _put_back(path: Path, saved: Saved, set_aside: Path) -> Path | None:
         if folder.is_symlink():  # it was a real folder when the baseline was taken
             _move_aside(folder, set_aside)
             return folder
+        _regain(folder, os.X_OK)
     if not path.parent.is_dir() or _matches(path, saved):
         return None
+    _regain(path.parent, os.W_OK)
     if os.path.lexists(path):
         _move_aside(path, set_aside)
     _recreate(path, saved)
@@ -90,7 +92,8 @@ def _matches(path: Path, saved: Saved) -> bool:
     if saved is None:
         return is_placeholder(path)
     mode, content = saved
-    if found.st_mode != mode:
+    # A hard link elsewhere would be a way around the mount that later locks a new config.
+    if found.st_mode != mode or (path.name == "config" and path.is_file() and found.st_nlink > 1):
         return False
     if isinstance(content, dict):
         same_names = set(os.listdir(path)) == content.keys()
@@ -102,11 +105,16 @@ def _matches(path: Path, saved: Saved) -> bool:
 
 def _move_aside(path: Path, set_aside: Path) -> None:
     set_aside.mkdir(parents=True, exist_ok=True)
-    # A command cannot hold on to a change by taking away write permission.
-    for folder in (path.parent, path):
-        if folder.is_dir() and not folder.is_symlink() and not os.access(folder, os.W_OK):
-            folder.chmod(folder.stat().st_mode | stat.S_IRWXU)
-    shutil.move(path, Path(tempfile.mkdtemp(dir=set_aside), path.name))
+    _regain(path, os.W_OK)
+    keeping = Path(tempfile.mkdtemp(dir=set_aside))
+    # Renamed first, so that it is out of use even if it cannot be copied to another disk.
+    shutil.move(path.rename(f"{path}.{keeping.name}"), keeping / path.name)
+
+
+def _regain(folder: Path, right: int) -> None:
+    """A command cannot hold on to a change by taking away the user's rights to a folder."""
+    if folder.is_dir() and not folder.is_symlink() and not os.access(folder, right):
+        folder.chmod(folder.stat().st_mode | stat.S_IRWXU)
 
 
 def _recreate(path: Path, saved: Saved) -> None:

@@ -5,6 +5,7 @@ import select
 import signal
 import socket
 import sys
+import time
 from contextlib import suppress
 from typing import NoReturn
 
@@ -89,3 +90,4 @@ def _end_everything(namespaces: Namespaces | None) -> None:
             else:
                 signal_descendants(signal.SIGKILL)
                 os.waitpid(-1, os.WNOHANG)
+                time.sleep(0.002)

@@ -202,6 +202,7 @@ def _mount_memory(target: str) -> None:
 def _mount_devices(devices: dict[str, int]) -> None:
     """No disks and no terminals of the host. A read-only device still takes writes, not chmod."""
     _mount_memory("/dev")
+    os.chmod("/dev", 0o755)  # in a sticky folder, only its owner could redirect to /dev/null
     for name, tree in devices.items():
         _attach(tree, f"/dev/{name}")
     for name, destination in _DEVICE_LINKS.items():
