@@ -51,7 +51,7 @@ _RULES: tuple[tuple[tuple[str, ...], str], ...] = (
     (
         ("authorization",),
         r"""(?i)authorization\\?["']?[ \t]{0,8}[:=][ \t]{0,8}\\?["']?(?:bearer|basic|token) """
-        r"(?P<secret>[\w.~+/=-]{8,}+)",
+        r"(?-i:(?![A-Z]++(?:_[A-Z]++)++\b))(?P<secret>[\w.~+/=-]{8,}+)",
     ),
     (("bearer ",), r"(?i)\bbearer (?P<guess>[\w.~+/=-]{16,}+)"),
     (("cookie: ",), r"""(?i)\bcookie: (?P<secret>[\w.-]{1,64}+=[^\r\n"']++)"""),

@@ -175,7 +175,7 @@ class LineFile:
     def quarantine_tail(self, label: str | None = None) -> None:
         """Move the torn tail, if any, to a file of its own."""
         if self.torn_tail:
-            write_atomic(quarantine_path(self.path, label), self.torn_tail)
+            write_atomic(_quarantine_path(self.path, label), self.torn_tail)
             try:
                 os.truncate(self.path, self.path.stat().st_size - len(self.torn_tail))
             except OSError as error:
@@ -208,8 +208,15 @@ class LineFile:
             raise
 
 
-def quarantine_path(path: Path, label: str | None = None) -> Path:
-    """Where damaged bytes of this file are kept."""
+def quarantine(path: Path) -> Path:
+    """Move a damaged file out of the way, and return where it is kept."""
+    try:
+        return path.rename(_quarantine_path(path, None))
+    except OSError as error:
+        raise WriteError(path, error) from error
+
+
+def _quarantine_path(path: Path, label: str | None) -> Path:
     return path.with_name(f"{path.name}.quarantine-{label or os.urandom(6).hex()}")
 
 

@@ -32,6 +32,7 @@ from omk_coding_agent.sessions import (
 )
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_FITS_IN_A_HEADLINE = 36
 _HEADLINE_ARGUMENTS = ("command", "pattern", "path", "url", "query")
 
 
@@ -107,9 +108,7 @@ class EntryRenderer:
         headline = arguments.pop(key) if key else ""
         details = result.details if result and isinstance(result.details, dict) else {}
         diff = details["diff"] if isinstance(details.get("diff"), str) else ""
-        body = []
-        if key == "command" or len(headline) > 60:
-            body.append(code_block(self.clean(headline), "bash" if key == "command" else ""))
+        body = [self._in_full(headline, "bash" if key == "command" else "")]
         if diff and call.name == "edit":
             arguments.clear()
         elif key == "path" and isinstance(arguments.get("content"), str):
@@ -130,8 +129,12 @@ class EntryRenderer:
         failure = "cancelled" if ran.cancelled else f"exit {ran.exit_code}" if ran.exit_code else ""
         mark = "!!" if ran.exclude_from_context else "!"
         title = f"<b>{mark}</b> <code>{self.line(ran.command)}</code>{_badge(failure)}"
-        body = code_block(self.clean(ran.command), "bash") + self._content(ran.output, "output")
+        body = self._in_full(ran.command, "bash") + self._content(ran.output, "output")
         return _fold("tool", title, body, opened=True)
+
+    def _in_full(self, headline: str, language: str) -> str:
+        fits = len(headline) <= _FITS_IN_A_HEADLINE and "\n" not in headline
+        return "" if fits else code_block(self.clean(headline), language)
 
     def _content(self, content: str | Iterable[Text | Image], kind: str) -> str:
         blocks = (Text(content),) if isinstance(content, str) else content

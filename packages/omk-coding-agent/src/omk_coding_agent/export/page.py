@@ -106,9 +106,9 @@ class _Conversation:
         self._renderer = renderer
         self._children = tree.children()
         self._active = {entry.id for entry in tree.branch()}
-        self._sizes: dict[str, int] = {}
-        for entry_id in reversed(tree.entries):
-            self._sizes[entry_id] = 1 + sum(self._sizes[c.id] for c in self._children[entry_id])
+        self._sizes: dict[str | None, int] = {}
+        for entry_id, children in reversed(self._children.items()):
+            self._sizes[entry_id] = 1 + sum(self._sizes[child.id] for child in children)
 
     def render(self) -> str:
         line = self._line(None, active=True)

@@ -97,7 +97,7 @@ class Examination:
             self._refuse("session", "session_unreadable", str(error), code)
             return
         self.checked += ["transcript", "journal", "lock", "compaction"]
-        self._check_lines(self.parsed)
+        self._check_lines(self.parsed, session)
         self._check_transcript(self.parsed)
         self._check_journal(journal)
         self._check_leftovers(self.digests[0])
@@ -116,7 +116,13 @@ class Examination:
         if not self.in_use:  # otherwise it is simply work in progress
             self.findings.append(Finding(artifact, reason, "repairable", message, ids=ids or None))
 
-    def _check_lines(self, parsed: ParsedFile) -> None:
+    def _check_lines(self, parsed: ParsedFile, data: bytes) -> None:
+        try:
+            data.removesuffix(parsed.torn_tail).decode()
+        except UnicodeDecodeError as error:
+            self._refuse(
+                "session", "session_damaged", f"Byte {error.start} is not UTF-8.", "invalid_utf8"
+            )
         for damage in parsed.damage:
             ids = [damage.id] if damage.id else []
             message = f"When the session is opened, {damage}."

@@ -32,7 +32,7 @@ from omk_coding_agent.sessions.termination import (
     cause_of_reply,
     classify,
 )
-from omk_coding_agent.storage import WriteError, quarantine_path
+from omk_coding_agent.storage import WriteError, quarantine
 
 _TURNS_PER_CALLS_JOURNAL = 64
 
@@ -79,8 +79,7 @@ class Recorder:
         try:
             chain = read_chain(runs_path)
         except BrokenChainError as error:
-            chain, kept = Chain(), quarantine_path(runs_path)
-            runs_path.rename(kept)
+            chain, kept = Chain(), quarantine(runs_path)
             session.warnings.append(f"{error} It is kept as {kept.name}, and a new one begins.")
         self._runs = RunJournal(session, runs_path, chain)
         self._calls = CallsJournal(attempts.calls_journal_path(session.path), Chain())

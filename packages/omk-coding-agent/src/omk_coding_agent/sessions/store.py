@@ -126,7 +126,7 @@ class SessionStore:
     def _own(self) -> Iterator[tuple[Path, Header]]:
         # /a/b-c and /a-b/c share a folder name, and a chosen folder serves any working folder.
         for path, header in _with_headers(_newest_first([self.folder])):
-            if header.cwd and os.path.realpath(header.cwd) == os.path.realpath(self.cwd):
+            if header.cwd == str(self.cwd) or _is_same_folder(header.cwd, self.cwd):
                 yield path, header
 
 
@@ -136,6 +136,13 @@ def folder_name(cwd: Path) -> str:
     if len(encoded) <= _MAX_NAME_BYTES:
         return name
     return f"--{hashlib.sha256(encoded).hexdigest()[:16]}-{name[-50:]}"
+
+
+def _is_same_folder(stored: str, cwd: Path) -> bool:
+    try:
+        return cwd.samefile(stored)
+    except (OSError, ValueError):
+        return False
 
 
 def _uuid7() -> str:

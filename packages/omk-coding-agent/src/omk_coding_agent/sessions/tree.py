@@ -102,11 +102,14 @@ class SessionTree:
     def children(self) -> dict[str | None, list[Entry]]:
         """Each entry's children, oldest first; the roots are under `None`. No leaf moves."""
         children: dict[str | None, list[Entry]] = {None: []}
+        moves: dict[str | None, str | None] = {}  # another program may have gone on from one
         for entry in self.entries.values():
-            # Another program may have gone on from a leaf move: share its parent's list.
-            children[entry.id] = children[entry.parent_id] if is_leaf_move(entry) else []
-            if not is_leaf_move(entry):
-                children[entry.parent_id].append(entry)
+            parent_id = moves.get(entry.parent_id, entry.parent_id)
+            if is_leaf_move(entry):
+                moves[entry.id] = parent_id
+            else:
+                children[parent_id].append(entry)
+                children[entry.id] = []
         return children
 
     def prompts(self) -> dict[str, str]:
