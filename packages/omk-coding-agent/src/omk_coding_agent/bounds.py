@@ -1,15 +1,12 @@
 """Where tools may read and write. The file tools and the OS sandbox both take it from here."""
 
-import os
 import re
-from collections.abc import Iterable
-from fnmatch import translate
-from functools import lru_cache
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from omk_coding_agent.permissions import Ask, DeniedError, Permissions, Rule
+from omk_coding_agent.permissions import Ask, DeniedError, Permissions
 from omk_coding_agent.workspace.disk import real_path
+from omk_coding_agent.workspace.path_rules import PathRules
 from omk_coding_agent.workspace.repository import (
     git_controls,
     git_directories,
@@ -45,6 +42,7 @@ class Bounds:
         self.agent_dir = real_path(agent_dir)
         self.temp_dir = real_path(temp_dir)
         self.permissions = permissions
+        self._rules = PathRules(permissions, self.workspace)
         self._home = real_path(Path.home())
         credentials = [real_path(self._home / name) for name in _CREDENTIALS_IN_HOME]
         self._hidden = [self.agent_dir, real_path(self.agent_dir / "auth.json"), *credentials]
@@ -52,7 +50,7 @@ class Bounds:
 
     def writable_roots(self) -> list[Path]:
         """What may be changed without asking, apart from `protected_paths` and `hidden_paths`."""
-        granted = self._rule_roots(self.permissions.allow, "write")
+        granted = self._rules.granted_roots("write")
         return list(dict.fromkeys([self.workspace, self.temp_dir, *granted]))
 
     def git_directories(self) -> list[Path]:
@@ -70,19 +68,19 @@ class Bounds:
             self._home / ".config/git",
             *git_controls(root),
         ]
-        granted = self._rule_roots(self.permissions.allow, "write")
+        granted = self._rules.granted_roots("write")
         kept = [path for path in map(real_path, defaults) if path not in granted]
-        return list(dict.fromkeys(kept + self._rule_roots(self.permissions.deny, "write")))
+        return list(dict.fromkeys(kept + self._rules.denied_roots("write")))
 
     def hidden_paths(self) -> list[Path]:
         """What can be neither read nor changed, apart from `visible_paths`. Some may be absent."""
-        granted = self._rule_roots(self.permissions.allow, "read")
+        granted = self._rules.granted_roots("read")
         kept = [path for path in self._hidden if path not in granted]
-        return list(dict.fromkeys(kept + self._rule_roots(self.permissions.deny, "read")))
+        return list(dict.fromkeys(kept + self._rules.denied_roots("read")))
 
     def visible_paths(self) -> list[Path]:
         """What stays readable although it lies inside a hidden path."""
-        granted = self._rule_roots(self.permissions.allow, "read")
+        granted = self._rules.granted_roots("read")
         return [self.agent_dir / "skills", self.workspace, self.temp_dir, *granted]
 
     async def check_read(self, path: Path) -> Path:
@@ -116,7 +114,7 @@ class Bounds:
 
     def hides(self, real: Path) -> bool:
         """Whether a search leaves out even its name."""
-        return self._covers(self.permissions.deny, "read", real) or bool(self._hiding(real))
+        return self._rules.denies("read", real) or bool(self._hiding(real))
 
     def _hiding(self, real: Path) -> Path | None:
         if not _prefix(real).startswith(self._hidden_prefixes):
@@ -131,7 +129,7 @@ class Bounds:
 
     def _ways_into(self, hidden: Path) -> list[Path]:
         """Starting omk in a hidden folder does not open it; a rule that names it does."""
-        granted = self._rule_roots(self.permissions.allow, "read")
+        granted = self._rules.granted_roots("read")
         return [path for path in self.visible_paths() if path != hidden or path in granted]
 
     def _protecting(self, real: Path) -> Path | None:
@@ -148,11 +146,11 @@ class Bounds:
         return None
 
     def _refuse_denied(self, access: Access, *paths: Path) -> None:
-        if any(self._covers(self.permissions.deny, access, path) for path in paths):
+        if any(self._rules.denies(access, path) for path in paths):
             raise DeniedError(f"[{access}] The user's settings deny access to {paths[0]}.")
 
     def _granted(self, ask: Ask) -> bool:
-        by_rule = self._covers(self.permissions.allow, ask.kind, Path(ask.subject))
+        by_rule = self._rules.grants(ask.kind, Path(ask.subject))
         return by_rule or self.permissions.grants(ask)
 
     async def _require(self, ask: Ask) -> None:
@@ -162,7 +160,7 @@ class Bounds:
     async def _require_by_name(self, ask: Ask, holder: Path) -> None:
         """A rule for a wider folder does not open `holder`: it takes one that names it."""
         path = Path(ask.subject)
-        roots = self._rule_roots(self.permissions.allow, ask.kind)
+        roots = self._rules.granted_roots(ask.kind)
         if any(root.is_relative_to(holder) and path.is_relative_to(root) for root in roots):
             return
         if any(rule.covers(ask) for rule in self.permissions.allow):
@@ -170,22 +168,6 @@ class Bounds:
                 f"[{ask.kind}] {ask.reason} The user can allow it with --allow {ask.rule!r}."
             )
         await self.permissions.require(ask)
-
-    def _covers(self, rules: Iterable[Rule], kind: str, path: Path) -> bool:
-        return any(
-            _rule_regex(rule.pattern, self.workspace).match(str(path))
-            for rule in rules
-            if rule.kind == kind
-        )
-
-    def _rule_roots(self, rules: Iterable[Rule], kind: str) -> list[Path]:
-        """The files and whole folders that rules name. Other globs bind only the file tools."""
-        patterns = (_without_trailing_stars(rule.pattern) for rule in rules if rule.kind == kind)
-        return [
-            real_path(self.workspace / os.path.expanduser(pattern))
-            for pattern in patterns
-            if not _is_glob(pattern)
-        ]
 
 
 def _within(path: Path, folder: Path) -> bool:
@@ -201,25 +183,3 @@ def _looks_secret(path: Path) -> bool:
     if _PROCESS_FOLDER.match(str(path)):
         return True
     return bool(_SECRET_NAME.fullmatch(path.name)) and not path.is_dir()
-
-
-def _is_glob(pattern: str) -> bool:
-    return any(character in pattern for character in "*?[")
-
-
-def _without_trailing_stars(pattern: str) -> str:
-    return re.sub(r"(^|/)\*+$", "/", pattern)
-
-
-@lru_cache(maxsize=256)
-def _rule_regex(pattern: str, workspace: Path) -> re.Pattern[str]:
-    """A rule covers what it matches and all below. Without a slash it is a name, at any depth."""
-    pattern = os.path.expanduser(_without_trailing_stars(pattern))
-    if "/" in pattern:
-        written = workspace / pattern
-        forms = {os.path.normpath(written), os.path.realpath(written)}
-        globs = [form if _is_glob(pattern) else form.replace("[", "[[]") for form in forms]
-    else:
-        globs = [f"*/{pattern}"]
-    below = [f"{glob.rstrip('/')}/*" for glob in globs]
-    return re.compile("|".join(map(translate, globs + below)))

@@ -124,3 +124,20 @@ async def test_a_forged_git_file_opens_no_other_repository(desk, tmp_path):
     commit_all(tmp_path / "other")
     desk.put(".git", f"gitdir: {tmp_path}/other/.git\n")
     assert desk.bounds.git_directories() == []
+
+
+async def test_a_link_planted_where_a_rule_points_gains_nothing(tmp_path, home):
+    desk = Desk(tmp_path, allow=["write:./build", "write:out", "read:./docs"])
+    put(home, ".ssh/key")
+    commit_all(desk.root)
+    for name, target in (("build", home), ("out", ".git/config"), ("docs", home / ".ssh")):
+        (desk.root / name).symlink_to(target)
+    assert desk.bounds.writable_roots() == [desk.root, tmp_path / "temp"]
+    for tool, path in (("write", "build/x"), ("write", "out"), ("read", "docs/key")):
+        with pytest.raises(ToolError, match="--allow"):
+            await desk.call(tool, path=path, content="")
+
+
+async def test_a_denied_name_does_not_hit_a_folder_above_the_workspace(tmp_path):
+    desk = Desk(tmp_path, deny=[f"write:{tmp_path.name}"])
+    assert "Wrote" in await desk.call("write", path="f", content="")
