@@ -225,7 +225,8 @@ class Batch:
                     return
 
     async def _outwait_stragglers(self, call: _Call) -> ToolResult | None:
-        holders = self._agent.stragglers.conflicting(call.claims)
+        conflicting = self._agent.stragglers.conflicting(call.claims)
+        holders = [work for work in conflicting if work not in self.interrupted]  # see _tear_down
         if not holders:
             return None
         call.wait = Wait("unsettled", tuple(work.call_id for work in holders))
@@ -279,6 +280,7 @@ class Batch:
         return synthetic_result("aborted", _UNREVIEWED, started=True)
 
     async def _tear_down(self, call: _Call) -> None:
+        """Work that timed out keeps its place in the batch until it ends, or stops the batch."""
         if call.work and call.work.ending.result() == "timeout":
             with self._abort.scope():
                 await asyncio.wait([call.work.task], timeout=TEARDOWN_SECONDS)
