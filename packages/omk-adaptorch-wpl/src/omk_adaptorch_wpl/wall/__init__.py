@@ -1,0 +1,1 @@
+"""The Correctness Wall: a screen for proposed patches, not a proof."""
