@@ -4,8 +4,6 @@ import os
 from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
-from msgspec.structs import replace
-
 from omk_agent_core.messages import (
     AssistantMessage,
     Cost,
@@ -94,7 +92,7 @@ class ReplyBuilder:
     """Write a reply into it, and yield what `take` returns after each step.
 
     A call ends the moment its arguments close. If a server then adds to them, the final message
-    holds the call with an `arguments_error`: that message is always the authority.
+    differs from that event, and the message is the authority.
     """
 
     def __init__(self, model: Model) -> None:
@@ -152,6 +150,9 @@ class ReplyBuilder:
     def append(self, block: ProseBlock | CallBlock, delta: str | None) -> None:
         if not delta:
             return
+        if isinstance(block, CallBlock) and block.parts == ["{}"] and delta.strip():
+            # Some gateways open every call with an empty object, and then stream the real one.
+            block.parts, block.scanner = [], ArgumentScanner()
         block.parts.append(delta)
         if isinstance(block, CallBlock):
             block.scanner.feed(delta)
@@ -193,7 +194,7 @@ class ReplyBuilder:
         self, reason: StopReason, error: str | None = None, failure: Failure | None = None
     ) -> AssistantMessage:
         """The reply so far."""
-        message = AssistantMessage(
+        return AssistantMessage(
             content=tuple(block.build() for block in self.blocks),
             api=self.model.api,
             provider=self.model.provider,
@@ -204,9 +205,8 @@ class ReplyBuilder:
             failure=failure,
             response_model=self.response_model if self.response_model != self.model.id else None,
             response_id=self.response_id,
+            prefix_digest=self.prefix_digest if any(b.signature for b in self.blocks) else None,
         )
-        signed = self.prefix_digest and any(block.signature for block in self.blocks)
-        return replace(message, prefix_digest=self.prefix_digest) if signed else message
 
     def _end_prose(self) -> None:
         if self._prose:

@@ -15,12 +15,12 @@ from msgspec.structs import replace
 from omk_agent_core.messages import Cost, Usage
 from omk_agent_core.models import Model, Prices
 from omk_agent_core.providers.registry import PROVIDERS, get_model, provider_of
+from omk_agent_core.providers.traits import assumed_window
 
 if TYPE_CHECKING:
     from genai_prices.data_snapshot import DataSnapshot
     from genai_prices.types import ModelInfo
 
-DEFAULT_CONTEXT_WINDOW = 128_000
 _NOT_FOR_CHAT = (
     *("audio", "embed", "guard", "image", "live", "moderation", "ocr", "orpheus", "realtime"),
     *("transcribe", "tts", "voice", "whisper", ":batch", "ft:", ".ft-"),
@@ -81,10 +81,10 @@ def known_window(model: Model) -> int | None:
 
 
 def context_window(model: Model) -> int:
-    """The model's own setting, else the catalogue's (which this may load), else 128,000."""
+    """The model's own setting, else the catalogue's (which this may load), else a guess."""
     if not model.context_window and _catalogue_id(model):
         _snapshot()
-    return known_window(model) or DEFAULT_CONTEXT_WINDOW
+    return known_window(model) or assumed_window(model)
 
 
 def prices_of(model: Model, prompt_tokens: int = 0, *, long_cache: bool = False) -> Prices | None:

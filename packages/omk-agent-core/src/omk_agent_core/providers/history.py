@@ -24,6 +24,7 @@ from omk_agent_core.messages import (
     UserMessage,
 )
 from omk_agent_core.models import Request
+from omk_agent_core.providers.apis import wire_for
 from omk_agent_core.providers.apis.base import (
     Prefix,
     Said,
@@ -36,6 +37,7 @@ from omk_agent_core.providers.apis.base import (
 from omk_agent_core.providers.omissions import Omissions
 from omk_agent_core.records import JsonObject
 
+_KEPT_HISTORIES = 16
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _NO_RESULT = (Text("No result was recorded for this call: it was interrupted or never started."),)
 _CONTINUE = UserMessage("Continue.", timestamp=0)
@@ -193,6 +195,26 @@ class History:
         if not self.wire.dialect.binds_thinking:
             return ""
         return hashlib.sha256(before.encode() + data).hexdigest()[:16]
+
+
+class Histories:
+    """The conversations most recently encoded, and what each model has rejected."""
+
+    def __init__(self, *, long_cache: bool) -> None:
+        self.long_cache = long_cache
+        self.omissions: dict[tuple[str, str], Omissions] = {}
+        self._recent: list[History] = []
+
+    def get(self, request: Request, omissions: Omissions) -> History:
+        for index, history in enumerate(self._recent):
+            if history.serves(request, omissions):
+                del self._recent[index]
+                break
+        else:
+            wire = wire_for(request.model, long_cache=self.long_cache)
+            history = History(wire, request, omissions)
+        self._recent = [history, *self._recent[: _KEPT_HISTORIES - 1]]
+        return history
 
 
 def _split(

@@ -10,7 +10,8 @@ from omk_agent_core.messages import AssistantMessage, Image, ModelMessage, Text,
 from omk_agent_core.providers.faults import Fault
 from omk_agent_core.records import Record
 
-_REASONING_WORDING = r"signature|encrypted.content|thinking.{0,30}block|reasoning.{0,60}item"
+_REASONING_WORDING = r"(?i)signature|encrypted|thinking|reasoning"
+_COUNT_WORDING = r"(?i)many.image|number of images|(at most|up to|maximum of) \d+ image"
 
 
 class Omissions(Record, frozen=True):
@@ -29,15 +30,15 @@ class Omissions(Record, frozen=True):
         """Larger omissions that may cure `fault`, the smallest loss first."""
         if fault.failure.kind != "invalid_request" and fault.failure.status != 413:
             return
-        if re.search(_REASONING_WORDING, fault.message, re.IGNORECASE):
-            if signatures := _signatures(messages) - self.signatures:
-                yield Omissions(self.images, self.signatures | signatures)
-            return
+        signatures = _signatures(messages) - self.signatures
+        if signatures and re.search(_REASONING_WORDING, fault.message):
+            yield Omissions(self.images, self.signatures | signatures)
         # Providers word a bad image in many ways, and a rejected request costs nothing.
         answered = max((n for n, m in enumerate(messages) if _is_answer(m)), default=0)
         new = _images(messages[answered:]) - self.images
         old = _images(messages[:answered]) - self.images
-        for images in dict.fromkeys((new, old, new | old)):
+        too_many = fault.failure.status == 413 or re.search(_COUNT_WORDING, fault.message)
+        for images in dict.fromkeys((old, new, new | old) if too_many else (new, old, new | old)):
             if images:
                 yield Omissions(self.images | images, self.signatures)
 

@@ -13,7 +13,6 @@ from omk_agent_core.records import JsonObject, Record
 
 LevelMap: TypeAlias = Mapping[ThinkingLevel, str | None]
 
-DEFAULT_OUTPUT_LIMIT = 16_384
 LEVELS: tuple[ThinkingLevel, ...] = get_args(ThinkingLevel)
 _OPT_IN_LEVELS = ("xhigh", "max", "ultra")
 _BUDGETS: dict[ThinkingLevel, int] = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384}
@@ -21,7 +20,7 @@ _TOP_BUDGET = 24_576
 
 
 class Traits(Record, frozen=True):
-    output_limit: int = DEFAULT_OUTPUT_LIMIT
+    output_limit: int = 16_384
     levels: LevelMap | None = None
     """As in `Model.thinking_level_map`. None: the model does not think."""
     images: bool = True
@@ -89,6 +88,7 @@ _FAMILIES: dict[str, list[tuple[str, Traits]]] = {
     "stral": [("(mi|magi)stral-(large|medium|small)", Traits())],
     "o": [("^o[13]-mini", Traits(65_536, _ALWAYS, False)), (r"^o\d", Traits(100_000, _ALWAYS))],
 }
+_WINDOWS = {"claude": 200_000, "gemini": 1_000_000, "kimi-for-coding": 262_144}
 
 
 @lru_cache(maxsize=256)
@@ -97,6 +97,11 @@ def traits_of(model_id: str) -> Traits:
     rows = next((rows for word, rows in _FAMILIES.items() if word in name), [])
     matches = (traits for pattern, traits in rows if re.search(pattern, name))
     return next(matches, Traits(images=False))
+
+
+def assumed_window(model: Model) -> int:
+    """For a model that the catalogue gives no window."""
+    return next((size for word, size in _WINDOWS.items() if word in model.id.lower()), 128_000)
 
 
 def output_limit(model: Model) -> int:

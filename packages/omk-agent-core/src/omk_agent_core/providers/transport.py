@@ -85,6 +85,7 @@ class Response:
 
     async def aclose(self) -> None:
         with anyio.CancelScope(shield=True):
+            await self._chunks.aclose()
             await self._response.aclose()
 
 

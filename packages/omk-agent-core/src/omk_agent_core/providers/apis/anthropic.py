@@ -108,7 +108,7 @@ class AnthropicDecoder(Decoder):
 
     def conclude(self, stop: str) -> Finished | Unfinished | Fault:
         if stop == "pause_turn":
-            return Unfinished(stop)
+            return Unfinished()
         if stop == "refusal":
             return Fault.of("refusal", self._explanation or "The model declined to answer.")
         if stop == "schema_enforcement_failed":

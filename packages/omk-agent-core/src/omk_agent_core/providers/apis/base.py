@@ -100,7 +100,6 @@ class Finished(Record, frozen=True):
 class Unfinished(Record, frozen=True):
     """The reply goes on in a further request."""
 
-    reason: str
     fields: JsonObject | None = None
     """Repeat the request with these added. Without them, the reply so far is sent back."""
     malformed: Fault | None = None
@@ -140,8 +139,6 @@ class Decoder(ABC):
 
     def outcome(self) -> Finished | Unfinished | Fault:
         """An error wins over any finish reason, and a reply without one is not complete."""
-        if self.fault and "tool_use_failed" in self.fault.codes:
-            return Unfinished("tool_use_failed", malformed=self.fault)
         if self.fault:
             return self.fault
         if self.stop is None:

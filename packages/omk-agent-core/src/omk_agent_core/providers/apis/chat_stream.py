@@ -82,8 +82,9 @@ class _Chunk(Struct):
 class ChatDecoder(Decoder):
     def __init__(self, builder: ReplyBuilder) -> None:
         super().__init__(builder)
-        self._calls: dict[int | None, tuple[str | None, CallBlock]] = {}
-        """By index, with the ID that the server gave. None stands for the latest call."""
+        self._by_id: dict[tuple[int | None, str], CallBlock] = {}
+        self._by_index: dict[int | None, CallBlock] = {}
+        """None stands for the latest call."""
         self._details: list[list[JsonObject]] = []
         self._thought: ProseBlock | None = None
         self._refusal: list[str] = []
@@ -157,20 +158,35 @@ class ChatDecoder(Decoder):
     def _read_call(self, call: _Call) -> None:
         function = call.function or _Function()
         given = function.arguments
-        arguments = json.dumps(given) if isinstance(given, dict) else given
-        known_id, block = self._calls.get(call.index, (None, None))
-        # Servers that repeat an index and an ID, or send neither, still name each new call.
-        named_anew = block and not block.open and function.name and (arguments or "").strip()
-        if block is None or named_anew or (call.id and known_id and call.id != known_id):
-            if not (call.id or function.name or arguments):
+        name = self.builder.tool_names.get(function.name or "", function.name or "")
+        arguments = json.dumps(given) if isinstance(given, dict) else given or ""
+        block = self._continued(call, name, bool(arguments.strip()))
+        if block and not block.open and name and arguments.strip():
+            # A finished call is named again: either it is repeated, or its ID is reused.
+            if arguments == block.text:
                 return
-            known_id, block = call.id, self.builder.start_call(call.id, function.name or "")
-        elif not block.name and function.name:
-            block.name = self.builder.tool_names.get(function.name, function.name)
-        self._calls[call.index] = self._calls[None] = known_id or call.id, block
+            block = block if block.parts == ["{}"] and block.name == name else None
+        if block is None:
+            if not (call.id or arguments or name):
+                return
+            block = self.builder.start_call(call.id, name)
+        block.name = block.name or name
+        self._by_index[call.index] = self._by_index[None] = block
+        if call.id:
+            self._by_id[call.index, call.id] = block
         if call.extra_content:
             block.signature = json.dumps(call.extra_content)
         self.builder.append(block, arguments)
+
+    def _continued(self, call: _Call, name: str, has_arguments: bool) -> CallBlock | None:
+        """The call that a fragment belongs to, or None if it starts one."""
+        if call.id:
+            return self._by_id.get((call.index, call.id))
+        if not name:
+            return self._by_index.get(call.index) or self._by_index.get(None)
+        block = self._by_index.get(call.index)
+        continues = block and block.name in ("", name) and (block.open or not has_arguments)
+        return block if continues else None
 
 
 def _merged(fragments: list[JsonObject]) -> JsonObject:

@@ -101,10 +101,10 @@ class GeminiDecoder(Decoder):
         if stop in ("STOP", "MAX_TOKENS"):
             return Finished(cut_off=stop == "MAX_TOKENS")
         if stop == "CONTINUATION" and self._token:
-            return Unfinished(stop, fields={"continuationToken": self._token})
+            return Unfinished(fields={"continuationToken": self._token})
         reason = f"The reply ended with {stop}. {self._detail or ''}".strip()
         if stop == "MALFORMED_FUNCTION_CALL":
-            return Unfinished(stop, malformed=Fault.of("protocol", reason))
+            return Unfinished(malformed=Fault.of("protocol", reason))
         return Fault.of("refusal" if stop in _REFUSALS else "protocol", reason)
 
     def _read_part(self, part: _Part) -> None:
