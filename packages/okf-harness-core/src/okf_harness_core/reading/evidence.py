@@ -21,7 +21,6 @@ from okf_harness_core.reading.results import (
     EvidenceItem,
     Passage,
     Range,
-    Reply,
     Seal,
     SectionName,
 )
@@ -29,7 +28,7 @@ from okf_harness_core.reading.retrieval import Hit, Retrieval
 from okf_harness_core.reading.seals import Support
 from okf_harness_core.reading.standing import cautions, standing
 from okf_harness_core.reading.wiki import Wiki, in_order, with_wiki
-from okf_harness_core.records import Notice
+from okf_harness_core.records import Notice, Reply
 from okf_harness_core.text.passages import Excerpter
 from okf_harness_core.text.ranking import Ranker
 

@@ -29,13 +29,12 @@ from okf_harness_core.reading.results import (
     OutlineEntry,
     PageLink,
     ReadResult,
-    Reply,
     Target,
 )
 from okf_harness_core.reading.seals import Support
 from okf_harness_core.reading.standing import cautions, standing
 from okf_harness_core.reading.wiki import Wiki, with_wiki
-from okf_harness_core.records import Notice
+from okf_harness_core.records import Notice, Reply
 from okf_harness_core.text.tokens import fold
 
 PREVIEW_CHARS = 12_000

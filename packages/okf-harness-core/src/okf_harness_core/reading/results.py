@@ -1,7 +1,7 @@
 """What the reading commands return. Offsets and lengths count UTF-16 code units of the body."""
 
 from pathlib import Path
-from typing import Generic, Literal, TypeAlias, TypeVar
+from typing import Literal, TypeAlias
 
 import msgspec
 
@@ -12,15 +12,6 @@ from okf_harness_core.records import Issue, Notice, Record
 
 CheckStatus: TypeAlias = Literal["ready", "needs_attention", "blocked"]
 BudgetPreset: TypeAlias = Literal["compact", "standard", "large"]
-
-Data = TypeVar("Data")
-
-
-class Reply(Record, Generic[Data], frozen=True):
-    """A result, and the warnings that come with it."""
-
-    data: Data
-    warnings: list[Notice]
 
 
 class DanglingRevision(Record, frozen=True):

@@ -46,7 +46,7 @@ class Retrieval:
         pages = sum(count for _, count, _ in languages)
         mean_length = sum(length for _, _, length in languages) / max(pages, 1)
         holders = [index.count_holding(term.forms) for term in query.terms]
-        self.ranker = Ranker(query.terms, holders, pages, mean_length)
+        self.ranker = Ranker(query, holders, pages, mean_length)
 
         filters = {name: fold(value) for name, value in query.filters.items()}
         if "path" in filters:
@@ -93,7 +93,7 @@ class Retrieval:
             change = (factor - 1) * sum(score for _, _, score in parts)
             parts.append(("standing", "trust and lifecycle", change))
         rounded = [ScorePart(field, reason, round(score, 3)) for field, reason, score in parts]
-        return Hit(path, card, language, match, rounded, self.ranker.covers(match))
+        return Hit(path, card, language, match, rounded, match.covers)
 
 
 def _succeeding(hit: Hit, retired: Hit) -> Hit:

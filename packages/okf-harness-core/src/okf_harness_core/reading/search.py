@@ -5,12 +5,12 @@ from pathlib import Path
 from okf_harness_core.documents.page import UNREADABLE, concept_id
 from okf_harness_core.index.disk import Progress
 from okf_harness_core.reading.findings import as_notice, blocks, page_findings
-from okf_harness_core.reading.results import Reply, SearchHit, SearchResult
+from okf_harness_core.reading.results import SearchHit, SearchResult
 from okf_harness_core.reading.retrieval import Hit, Retrieval
 from okf_harness_core.reading.seals import Support
 from okf_harness_core.reading.standing import cautions, standing
 from okf_harness_core.reading.wiki import Wiki, with_wiki
-from okf_harness_core.records import Notice
+from okf_harness_core.records import Notice, Reply
 
 MAX_LIMIT = 50
 

@@ -48,21 +48,16 @@ def _lines() -> dict[str, str]:
 
 
 @cache
-def _listed(name: str) -> frozenset[str]:
-    return frozenset(fold(_lines().get(name, "")).split())
-
-
-@cache
 def function_words(language: str) -> frozenset[str]:
-    """The words of a language that a question does not need matched."""
-    return _listed(language) | _listed(f"{language}+")
+    """Its grammar's words. With a + after its name, the words that a request is made of."""
+    return frozenset(fold(_lines().get(language, "")).split())
 
 
 @cache
 def non_latin_function_words() -> frozenset[str]:
     """These cannot be mistaken for another language's words, so they always apply."""
     names = "russian ukrainian greek arabic hindi chinese japanese korean thai".split()
-    return frozenset().union(*map(_listed, names))
+    return frozenset().union(*map(function_words, names))
 
 
 def detect(words: Iterable[str], declared: str | None = None) -> str:
@@ -71,7 +66,7 @@ def detect(words: Iterable[str], declared: str | None = None) -> str:
         return language
     # Single letters are initials and variables as often as they are words.
     distinct = {word for word in words if len(word) > 1}
-    counts = {name: len(distinct & _listed(name)) for name in _LATIN_LANGUAGES.values()}
+    counts = {name: len(distinct & function_words(name)) for name in _LATIN_LANGUAGES.values()}
     best = max(counts, key=counts.__getitem__)
     return best if counts[best] >= 2 and counts[best] * 25 >= len(distinct) else DEFAULT_LANGUAGE
 

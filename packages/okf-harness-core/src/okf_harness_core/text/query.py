@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import groupby, islice
 
 from okf_harness_core.records import Record
 from okf_harness_core.text.languages import (
@@ -15,34 +15,40 @@ from okf_harness_core.text.terms import compound_term
 from okf_harness_core.text.tokens import TokenKind, characters, fold, tokens
 
 MAX_TERMS = 256
-_FILTER = re.compile(r"""(?<!\S)(type|tag|path):(?:"([^"]*)"|'([^']*)'|(?!:)(\S+))""", re.I)
-_LONGEST_FUNCTION_WORD = 8
 
-_AS_HINT = 0.3
-"""The weight of a term that may help the order but is no reason to return a page."""
+_FILTER = re.compile(r"""(?<!\S)(type|tag|path):(?:"([^"]*)"|'([^']*)'|(?!:)(\S+))""", re.I)
+_SENTENCE_END = re.compile(r"(?<=\w{3})[.!?;] |[。！？；]")
+_LONGEST_FUNCTION_WORD = 8
+_HINT = 0.3
 
 
 class Term(Record, frozen=True):
     """One thing asked for, in the form it has in each language of the wiki.
 
-    `share` is how much of a word it stands for: the pairs of an unspaced word overlap.
-    A term with no share is only a hint.
+    `weight` counts in the order of pages. `share` is how much of a word the term stands for
+    when a page is judged to cover the question: none, if it is only a hint. `characters` are
+    given for a piece of unspaced text, which overlaps its neighbours.
     """
 
     forms: tuple[str, ...]
     weight: float = 1.0
     share: float = 1.0
+    is_identifier: bool = False
+    characters: tuple[str, ...] = ()
 
     @property
     def selects(self) -> bool:
         """Whether holding it makes a page a match."""
-        return self.weight > _AS_HINT
+        return self.weight > _HINT
 
 
 class Query(Record, frozen=True):
+    """`sentences` gives the numbers of the terms in each sentence."""
+
     filters: dict[str, str]
     phrase: str
     terms: tuple[Term, ...]
+    sentences: tuple[frozenset[int], ...]
 
 
 def parse_query(text: str, languages: Sequence[str]) -> Query:
@@ -54,75 +60,96 @@ def parse_query(text: str, languages: Sequence[str]) -> Query:
         if (value := match[2] or match[3] or match[4])
     }
     phrase = " ".join(_FILTER.sub(" ", text).split())
-    found = list(islice(tokens(fold(phrase)), 4 * MAX_TERMS))
     languages = languages or [DEFAULT_LANGUAGE]
-    skipped = _function_words(found, languages) - _acronyms(phrase)
-    terms = _distinct(_terms(found, languages, skipped))
-    if not any(term.share for term in terms):
-        terms = _distinct(_terms(found, languages, frozenset()))
-    return Query(filters, phrase, terms)
+    sentences = [list(tokens(fold(part))) for part in _SENTENCE_END.split(phrase)]
+    skipped, light = _function_words(phrase, sentences, languages)
+
+    # "What is Go?" and "to be or not to be" are made of such words, and ask for them.
+    none: frozenset[str] = frozenset()
+    for lists in ((skipped, light), (skipped, none), (none, none)):
+        found = [list(_terms(sentence, languages, *lists)) for sentence in sentences]
+        if any(term.share for sentence in found for term in sentence):
+            break
+    strongest: dict[tuple[str, ...], Term] = {}
+    for term in (term for sentence in found for term in sentence):
+        if term.forms not in strongest or term.share > strongest[term.forms].share:
+            strongest[term.forms] = term
+    terms = tuple(islice(strongest.values(), MAX_TERMS))
+    numbers = {term.forms: number for number, term in enumerate(terms)}
+    groups = (frozenset(numbers[t.forms] for t in group if t.forms in numbers) for group in found)
+    return Query(filters, phrase, terms, tuple(dict.fromkeys(groups)))
 
 
-def _function_words(found: list[tuple[TokenKind, str]], languages: Sequence[str]) -> frozenset[str]:
-    """Those of the language that the question seems to be in: `die` is a word in English."""
-    words = {token for _, token in found}
-    lists = [function_words(language) for language in (*languages, DEFAULT_LANGUAGE)]
-    latin = max(lists, key=lambda listed: len(listed & words))
-    return latin if all(map(str.isascii, words)) else latin | non_latin_function_words()
-
-
-def _acronyms(phrase: str) -> set[str]:
-    """WHO and IT are subjects, unless the whole question is shouted."""
-    if phrase.isupper():
-        return set()
-    return {word.lower() for word in re.findall(r"\b[A-Z]{2,}\b", phrase)}
+def _function_words(
+    phrase: str, sentences: list[list[tuple[TokenKind, str]]], languages: Sequence[str]
+) -> tuple[frozenset[str], frozenset[str]]:
+    """The words to skip and those to take as hints, in the language of the question."""
+    words = {token for sentence in sentences for _, token in sentence}
+    language = max(
+        (*languages, DEFAULT_LANGUAGE), key=lambda name: len(function_words(name) & words)
+    )
+    skipped = function_words(language)
+    if not phrase.isascii():
+        skipped |= non_latin_function_words()
+    # WHO and IT are subjects, unless the whole question is shouted.
+    acronyms = [] if phrase.isupper() else re.findall(r"\b[A-Z]{2,}\b", phrase)
+    subjects = set(map(str.lower, acronyms))
+    return skipped - subjects, function_words(f"{language}+") - subjects
 
 
 def _terms(
-    found: list[tuple[TokenKind, str]], languages: Sequence[str], skipped: frozenset[str]
+    found: list[tuple[TokenKind, str]],
+    languages: Sequence[str],
+    skipped: frozenset[str],
+    light: frozenset[str],
 ) -> Iterator[Term]:
     for kind, token in found:
-        if kind == "word":
-            if token not in skipped:
-                yield Term(tuple(dict.fromkeys(stem(token, language) for language in languages)))
-        elif kind == "compound":
-            # on-call may be written on call, but OPS-2207 is a name that has to be there.
-            is_name = any(map(str.isdigit, token)) or token[-1] in "+#"
-            yield Term((compound_term(token),), *((1.0, 1.0) if is_name else (0.5, 0.0)))
-        else:
-            yield from _unspaced_terms(characters(token)[: 4 * MAX_TERMS], kind, skipped)
+        if kind in ("ideographs", "letters"):
+            yield from _unspaced_terms(characters(token)[:MAX_TERMS], kind, skipped)
+            continue
+        if token in skipped:
+            continue
+        analyse = stem if kind == "word" else compound_term
+        forms = tuple(dict.fromkeys(analyse(token, language) for language in languages))
+        has_digit = any(map(str.isdigit, token))
+        if token in light:
+            yield Term(forms, _HINT, 0.0)
+        elif kind == "word":
+            yield Term(forms, is_identifier=has_digit and token[0].isalpha())
+        elif has_digit or token[-1] in "+#":
+            yield Term(forms, is_identifier=token[0].isalpha() or token.count(".") > 1)
+        else:  # on-call may as well be written on call
+            yield Term(forms, 0.5, 0.0)
 
 
 def _unspaced_terms(run: list[str], kind: TokenKind, skipped: frozenset[str]) -> Iterator[Term]:
+    """Function words cut the run into stretches, which are asked for in overlapping pieces."""
+    # A word is about two ideographs long, or four letters.
+    piece_size, word_size = (2, 2) if kind == "ideographs" else (3, 4)
     functional = _mark_function_words(run, skipped)
-    # What is left of 서울에서 or 猫是 is a word, however short.
-    padded = [True, *functional, True]
-    for at, character in enumerate(run):
-        alone = padded[at] and padded[at + 2]
-        if not functional[at] and (kind == "ideographs" or len(run) == 1):
-            yield Term((character,), *((1.0, 0.5) if alone else (_AS_HINT, 0.0)))
-        if at + 1 == len(run) or (functional[at] and functional[at + 1]):
+    for is_functional, group in groupby(range(len(run)), functional.__getitem__):
+        places = list(group)
+        start, end = places[0], places[-1] + 1
+        if start:  # The function word may have been part of a longer word after all.
+            yield Term((run[start - 1] + run[start],), _HINT, 0.0)
+        if is_functional:
             continue
-        pair = (character + run[at + 1],)
-        if functional[at] or functional[at + 1]:
-            yield Term(pair, _AS_HINT, 0.0)
-        else:
-            at_edges = padded[at] + padded[at + 3]
-            yield Term(pair, 1.0, (2 + at_edges) / (4 if kind == "ideographs" else 6))
+        if kind == "ideographs":
+            yield from (Term((character,), _HINT, 0.0) for character in run[start:end])
+        size = min(piece_size, end - start)
+        pieces = [tuple(run[at : at + size]) for at in range(start, end - size + 1)]
+        share = (end - start) / word_size / len(pieces)
+        if size > 1 or kind == "ideographs" or len(run) == 1:
+            yield from (Term(("".join(piece),), 1.0, share, characters=piece) for piece in pieces)
 
 
 def _mark_function_words(run: list[str], skipped: frozenset[str]) -> list[bool]:
     marked = [False] * len(run)
     for start in range(len(run)):
         for end in range(start + 1, min(start + _LONGEST_FUNCTION_WORD, len(run)) + 1):
-            if "".join(run[start:end]) in skipped:
+            word = "".join(run[start:end])
+            # Two characters are one word (请假, 회의), and a Korean particle ends its word.
+            is_inside_word = len(run) == 2 or (end < len(run) and "가" <= word <= "힣")
+            if word in skipped and not (end - start == 1 and is_inside_word):
                 marked[start:end] = [True] * (end - start)
     return marked
-
-
-def _distinct(terms: Iterator[Term]) -> tuple[Term, ...]:
-    strongest: dict[tuple[str, ...], Term] = {}
-    for term in terms:
-        if term.forms not in strongest or term.share > strongest[term.forms].share:
-            strongest[term.forms] = term
-    return tuple(strongest.values())[:MAX_TERMS]

@@ -5,32 +5,40 @@ from collections import Counter
 from collections.abc import Sequence
 
 from okf_harness_core.records import Record
-from okf_harness_core.text.query import Term
+from okf_harness_core.text.query import Query
 
 FIELD_WEIGHTS = {
-    "title": 3.0,
+    "title": 2.0,
     "tags": 2.0,
     "description": 1.5,
     "path": 1.0,
-    "index": 2.0,
+    "index": 1.5,
     "body": 1.0,
 }
-
 K1 = 1.2
 B = 0.75
-WINDOW = 40
+WINDOW = 60
 """The number of terms in the stretch of body that is scored as a passage."""
-PASSAGE_WEIGHT = 0.5
+PASSAGE_WEIGHT = 0.25
+
+# The log odds that a page covers a question; specs/okfh-ranking.md says how they were set.
+_PER_HELD = 0.4
+_PER_MISSING = 0.5
+_PER_UNKNOWN = 1.3
+_LEAN = 3.9
+_MOST_OF_IT = 0.6
+# A few pages cannot show which words are rare, so they count as part of a larger collection.
+_UNSEEN_PAGES = 100
+_UNSEEN_RIVALS = 30
 
 
 class Match(Record, frozen=True):
-    """`parts` divides the score among the fields. `held` and `near` number the terms."""
+    """`parts` divides the BM25F score among the fields."""
 
     parts: dict[str, float]
     passage_score: float
     body_hits: int
-    held: frozenset[int]
-    near: frozenset[int]
+    covers: bool
 
     @property
     def score(self) -> float:
@@ -38,14 +46,22 @@ class Match(Record, frozen=True):
 
 
 class Ranker:
-    """BM25F for one question. `holders` says how many pages hold each term."""
+    """Scores pages for one question. `holders` says how many pages hold each term.
+
+    Terms go by their numbers, which `numbers` gives for each of their forms.
+    """
 
     def __init__(
-        self, terms: Sequence[Term], holders: Sequence[int], pages: int, mean_length: float
+        self, query: Query, holders: Sequence[int], pages: int, mean_length: float
     ) -> None:
-        self.terms = terms
-        self.holders = holders
-        self.pages = pages
+        self.terms = terms = query.terms
+        # Someone who first explains why they ask still asks the question.
+        whole = frozenset(range(len(terms)))
+        self._readings = {whole} | {
+            numbers for numbers in query.sentences if sum(terms[n].share for n in numbers) >= 2
+        }
+        self._holders = holders
+        self._pages = pages
         self._mean_length = max(mean_length, 1.0)
         self.numbers = {form: number for number, term in enumerate(terms) for form in term.forms}
         self.weights = [
@@ -56,12 +72,12 @@ class Ranker:
     def match(self, fields: Sequence[str]) -> Match:
         """Score a page, given the terms of its fields in the order of `FIELD_WEIGHTS`."""
         numbers = self.numbers
-        *heads, body = fields
-        hits = [(at, numbers[term]) for at, term in enumerate(body.split()) if term in numbers]
-        counts = [Counter(numbers[t] for t in head.split() if t in numbers) for head in heads]
+        *heads, body = (field.split() for field in fields)
+        hits = [(at, numbers[term]) for at, term in enumerate(body) if term in numbers]
+        counts = [Counter(numbers[term] for term in head if term in numbers) for head in heads]
         in_heads = frozenset().union(*counts)
         counts.append(Counter(number for _, number in hits))
-        body_norm = 1 - B + B * (body.count(" ") + 1) / self._mean_length
+        body_norm = 1 - B + B * len(body) / self._mean_length
 
         frequencies: dict[int, dict[str, float]] = {}
         for (field, weight), count in zip(FIELD_WEIGHTS.items(), counts, strict=True):
@@ -69,18 +85,22 @@ class Ranker:
                 frequency = weight * times / (body_norm if field == "body" else 1)
                 frequencies.setdefault(number, {})[field] = frequency
         parts: dict[str, float] = {}
+        strengths: dict[int, float] = {}
         for number, by_field in frequencies.items():
-            saturation = self.weights[number] * (K1 + 1) / (K1 + sum(by_field.values()))
+            total = sum(by_field.values())
+            strengths[number] = (K1 + 1) * total / (K1 + total)
             for field, frequency in by_field.items():
-                parts[field] = parts.get(field, 0.0) + saturation * frequency
+                score = self.weights[number] * strengths[number] * frequency / total
+                parts[field] = parts.get(field, 0.0) + score
 
         near = self._best_window(hits, in_heads)
+        # Words that stand together are no accident, however long the page around them is.
+        strengths |= {number: max(strengths[number], 1.0) for number in near if len(near) > 1}
         return Match(
             parts,
             PASSAGE_WEIGHT * sum(self.weights[number] for number in sorted(near)),
             sum(times for number, times in counts[-1].items() if self.terms[number].share),
-            frozenset(frequencies),
-            near,
+            any(self._covers(numbers, strengths) for numbers in self._readings),
         )
 
     def _best_window(self, hits: list[tuple[int, int]], given: frozenset[int]) -> frozenset[int]:
@@ -102,5 +122,27 @@ class Ranker:
                     best, best_weight = frozenset(inside), weight
         return best
 
-    def covers(self, match: Match) -> bool:
-        return True
+    def _covers(self, numbers: frozenset[int], strengths: dict[int, float]) -> bool:
+        """Whether a page holds most of the question, or more than any page would by chance.
+
+        Each word it holds speaks for it, the more if the word is rare and the page dwells on it.
+        Each word it lacks speaks against it, the more if the whole wiki lacks the word. And the
+        more pages there are, the likelier it is that one of them matches by accident.
+        """
+        odds = _LEAN - math.log(self._pages + _UNSEEN_RIVALS)
+        asked = held = 0.0
+        found = {character for number in strengths for character in self.terms[number].characters}
+        for number in sorted(numbers):
+            term, holders = self.terms[number], self._holders[number]
+            share = term.share
+            if term.characters and number not in strengths:
+                # A piece that straddles two words lacks only what its neighbours do not supply.
+                share *= sum(c not in found for c in term.characters) / len(term.characters)
+            information = share * math.log((self._pages + _UNSEEN_PAGES) / max(holders, 1))
+            asked += information
+            if number in strengths:
+                held += information
+                odds += _PER_HELD * information * strengths[number] * (1 + term.is_identifier)
+            else:
+                odds -= share * (_PER_MISSING if holders else _PER_UNKNOWN)
+        return held > 0 and (held >= _MOST_OF_IT * asked or odds > 0)

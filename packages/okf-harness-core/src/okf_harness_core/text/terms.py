@@ -1,5 +1,6 @@
 """The terms under which a text is indexed."""
 
+import re
 from collections.abc import Iterator
 from functools import cache, partial
 from itertools import pairwise
@@ -8,6 +9,9 @@ from okf_harness_core.text.languages import stem
 from okf_harness_core.text.tokens import Memo, characters, fold, tokens
 
 _MAX_REMEMBERED = 40
+_HYPHEN = re.compile(r"(?<!\d)[-_]+|[-_]+(?!\d)")
+# FTS5 would cut a term at ASCII punctuation.
+_JOINERS = str.maketrans({**dict.fromkeys("-_./:@", "‧"), "+": "⁺", "#": "♯"})
 
 
 def terms(text: str, language: str) -> str:
@@ -22,12 +26,10 @@ def terms(text: str, language: str) -> str:
     )
 
 
-def compound_term(compound: str) -> str:
-    """An identifier as one term, which the index's own tokenizer will not cut up."""
-    return compound.translate(_JOINERS)
-
-
-_JOINERS = str.maketrans({**dict.fromkeys("-_./:@", "‧"), "+": "⁺", "#": "♯"})
+def compound_term(compound: str, language: str) -> str:
+    """One term for a whole compound. e-mail is email and IL-6 is IL6, but 1-2 is not 12."""
+    closed = _HYPHEN.sub("", compound)
+    return _stems(language)[closed] if closed.isalnum() else closed.translate(_JOINERS)
 
 
 @cache
@@ -49,10 +51,12 @@ def _each_term(language: str, chunk: str) -> Iterator[str]:
         if kind == "word":
             yield _stems(language)[token]
         elif kind == "compound":
-            yield compound_term(token)
+            yield compound_term(token, language)
         else:
-            # Without a dictionary, overlapping pairs find any word inside unspaced text.
+            # Without a dictionary, overlapping pieces find any word inside unspaced text.
             run = characters(token)
             yield from map("".join, pairwise(run))
             if kind == "ideographs" or len(run) == 1:
                 yield from run
+            else:
+                yield from map("".join, zip(run, run[1:], run[2:], strict=False))

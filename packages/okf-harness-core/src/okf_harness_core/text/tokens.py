@@ -13,7 +13,7 @@ TokenKind: TypeAlias = Literal["word", "compound", "ideographs", "letters"]
 
 _MAX_WORD = 64
 _PLAIN_LETTERS = {
-    **dict(zip("øłđðħıё’ʼ‐‑ةىیک", "olddhiе''--هييك", strict=True)),
+    **dict(zip("øłđðħıё’ʼ‐‑یک", "olddhiе''--يك", strict=True)),
     "æ": "ae",
     "œ": "oe",
     "þ": "th",
