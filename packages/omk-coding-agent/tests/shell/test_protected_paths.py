@@ -111,7 +111,7 @@ async def test_git_init_works_but_cannot_plant_a_hook_or_a_risky_setting(rig):
     settings = rig.git("config --local --list")
     assert "core.bare=false" in settings
     assert not any(word in settings for word in ("fsmonitor", "alias", "ext::"))
-    assert list((rig.agent_dir / "sandbox/set-aside").glob("*/pre-commit"))
+    assert list((rig.agent_dir / "sandbox/set-aside").glob("*/hooks/pre-commit"))
 
 
 @every_backend
@@ -139,6 +139,35 @@ async def test_what_a_job_changes_later_is_undone_too(rig):
     await rig.shell.aclose()
     assert "pager" not in rig.git("config --local --list")
     assert not (rig.workspace / ".omk").exists()
+
+
+@every_backend
+async def test_a_job_that_keeps_trying_does_not_get_its_change_into_the_baseline(rig):
+    rig.make_repository()
+    await rig.ok("while :; do echo /elsewhere > .git/commondir; done &")
+    for _ in range(5):
+        await rig.ok("touch b")
+    await rig.jobs("stop", id=1)
+    assert not (rig.workspace / ".git/commondir").exists()
+
+
+@every_backend
+async def test_a_repository_made_to_look_like_none_is_still_protected(rig):
+    rig.make_repository()
+    before = controls(rig)
+    await rig.ok("mv .git/HEAD head")
+    rig.open()
+    await rig.shell.run("touch .git/hooks/pre-commit; echo >> .git/config; mv head .git/HEAD")
+    assert controls(rig) == before
+
+
+@every_backend
+async def test_what_an_unsandboxed_command_changes_is_not_blamed_on_a_job(rig):
+    rig.open(answer="once")
+    await rig.ok("sleep 300 &")
+    await rig.ok("git init -q; git config core.pager x", unsandboxed=True)
+    await rig.ok("touch b")
+    assert rig.git("config core.pager") == "x\n"
 
 
 @namespace_backends

@@ -9,7 +9,9 @@ import uuid
 import anyio
 import pytest
 
+from omk_agent_core import Agent, ToolResultMessage
 from omk_agent_core.claims import reads
+from omk_agent_core.providers import ScriptedProvider, call
 from shell_rig import (
     every_backend,
     greeter,
@@ -240,6 +242,16 @@ async def test_readers_claim_a_read_of_every_path_and_run_side_by_side(rig):
             tasks.start_soon(lambda: rig.ok(command, readOnly=True))
         await until(lambda: len(rig.updates) == 8)
         (rig.workspace / "go").touch()
+
+
+@pytest.mark.parametrize("backend", ["namespaces"])
+async def test_in_an_agent_readers_see_the_writers_before_them_and_none_after(rig):
+    commands = ["sleep 0.1; echo 1 > f", "sleep 0.1; cat f", "cat f", "echo 2 > f", "cat f"]
+    provider = ScriptedProvider([[call("bash", command=each) for each in commands], "done"])
+    agent = Agent(provider.model, provider=provider, tools=rig.shell.tools(), cwd=rig.workspace)
+    await agent.prompt("go")
+    results = [message for message in agent.messages if isinstance(message, ToolResultMessage)]
+    assert [results[index].content[0].text for index in (1, 2, 4)] == ["1\n", "1\n", "2\n"]
 
 
 @namespace_backends

@@ -127,6 +127,7 @@ class Process:
 
     def __init__(self, channel: Channel) -> None:
         self.running = True
+        self.shell_exited = False
         self.lost = False
         """Its keeper is gone or silent, so its processes may run on unwatched."""
         self.last_code: int | None = None
@@ -147,6 +148,7 @@ class Process:
         if message[0] == "failed":
             self.close()
             raise SandboxError(f"The command could not start: {message[1]}")
+        self.shell_exited = True
         exit_code: int = message[1]
         if not message[2]:
             self.close()

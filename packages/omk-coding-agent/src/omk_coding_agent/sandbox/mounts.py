@@ -147,7 +147,7 @@ class MountPlanner:
         handed = (os.environ.get(name, "") for name in ("SSH_AUTH_SOCK", "DOCKER_HOST"))
         for path in {*listed, *(value.removeprefix("unix://") for value in handed)}:
             with suppress(OSError):
-                if not path.startswith("/run/") and stat.S_ISSOCK(os.stat(path).st_mode):
+                if stat.S_ISSOCK(os.stat(path).st_mode):
                     real = os.path.realpath(path)
                     if not real.startswith(f"{self._temp_dir}/"):
                         yield real

@@ -46,24 +46,18 @@ def git_config_ask() -> Ask:
     return Ask("git-config", "", reason)
 
 
-def protected_paths(bounds: Bounds) -> list[Path]:
-    """Those of the bounds, and the links that lead to them: a link could be pointed elsewhere."""
-    named = [bounds.workspace / ".omk", bounds.workspace / ".git"]
-    named += [folder / name for folder in bounds.git_directories() for name in ("hooks", "config")]
-    return [*bounds.protected_paths(), *filter(Path.is_symlink, named)]
-
-
 def is_lifted(path: Path, access: Access) -> bool:
     """Whether a protected path was opened for this command."""
     is_config = path.name in ("config", "config.worktree") and any(
         folder.name.endswith(".git") for folder in path.parents
     )
-    return path in access.write or (access.git_config and is_config)
+    return access.unsandboxed or path in access.write or (access.git_config and is_config)
 
 
-def make_policy(bounds: Bounds, access: Access, git_dirs: Iterable[Path], cache: Path) -> Policy:
+def make_policy(
+    bounds: Bounds, access: Access, protected: Iterable[Path], git_dirs: Iterable[Path], cache: Path
+) -> Policy:
     roots = _existing([*bounds.writable_roots(), *git_dirs, *access.write])
-    protected = () if access.read_only else protected_paths(bounds)
     return Policy(
         roots=roots,
         writable=(cache,) if access.read_only else (cache, *roots),

@@ -8,15 +8,19 @@ from pathlib import Path
 
 from omk_agent_core.records import Record
 from omk_coding_agent.bounds import Bounds
-from omk_coding_agent.sandbox.policy import Access, is_lifted, protected_paths, within
+from omk_coding_agent.sandbox.policy import Access, Policy, is_lifted, within
 from omk_coding_agent.sandbox.supervisor.baseline import (
     Baseline,
+    Saved,
+    expected,
     hold_placeholder,
     is_placeholder,
     remove_placeholders,
     restore,
     save,
 )
+
+_GIT_CONTROLS = ("hooks", "config", "config.worktree", "commondir")
 
 
 def cleans_with_git(command: str) -> bool:
@@ -43,10 +47,32 @@ class Protection:
         self._baseline: Baseline | None = None
         self._placeholders: dict[str, int] = {}
         self._reports: list[str] = []
+        self._seen: dict[Path, None] = {}
+        self._expected: dict[str, Saved] = {}
 
-    def make_placeholders(self, protected: Iterable[Path]) -> None:
+    def paths(self) -> list[Path]:
+        """Those of the bounds, and whatever a command could have made them overlook.
+
+        The bounds follow links, which can be pointed elsewhere, and read the repository, which can
+        be made to look like none for a while.
+        """
+        workspace = self._bounds.workspace
+        links = [workspace / ".omk", workspace / ".git"]
+        named = self._bounds.protected_paths()
+        found = [*named, *filter(os.path.islink, links)]
+        for folder in (workspace / ".git", *self._bounds.git_directories()):
+            if os.path.isdir(folder) and not os.path.islink(folder):
+                found += [folder / name for name in _GIT_CONTROLS]
+        earlier = (path for path in self._seen if os.path.isdir(path.parent))
+        self._seen = dict.fromkeys((*found, *earlier))
+        opened = set(self._bounds.writable_roots()) - set(named)
+        return [path for path in self._seen if path not in opened]
+
+    def make_placeholders(self, policy: Policy) -> None:
         """An absent folder can be locked only by a mount, and a mount needs a folder."""
-        for path in protected:
+        for path in policy.protected:
+            if not within(path, policy.writable):
+                continue
             if path.name not in (".omk", "hooks") or str(path) in self._placeholders:
                 continue
             with suppress(OSError):  # where omk cannot make one, neither can a command
@@ -65,12 +91,13 @@ class Protection:
 
     def check(self) -> None:
         if self._baseline:
-            self._reports += restore(self._baseline)
+            self._expected = expected(self._baseline)
+            self._reports += restore(self._expected, str(self._set_aside))
         if self._writers:
-            self._take_baseline(protected_paths(self._bounds))
+            self._take_baseline(self.paths())
         elif self._baseline or self._placeholders:
             remove_placeholders(self.release_placeholders())
-            self._baseline = None
+            self._baseline, self._expected = None, {}
             self._publish(None)
 
     def take_reports(self) -> list[str]:
@@ -84,10 +111,18 @@ class Protection:
         return list(held)
 
     def _take_baseline(self, protected: Iterable[Path]) -> None:
+        """What is already watched is not read again: a job may have changed it since the check."""
         git_dir = self._bounds.workspace / ".git"
-        may_appear = not os.path.lexists(git_dir) and self._is_exposed(git_dir / "config")
+        was_absent = self._expected.get(str(git_dir), True) is None or not os.path.lexists(git_dir)
+        may_appear = was_absent and self._is_exposed(git_dir / "config")
+        watched = (
+            str(path)
+            for path in protected
+            if self._is_exposed(path) and not (may_appear and within(path, [git_dir]))
+        )
+        known = self._expected
         self._baseline = Baseline(
-            saved={str(path): save(path) for path in protected if self._is_exposed(path)},
+            saved={path: known[path] if path in known else save(Path(path)) for path in watched},
             new_repository=str(git_dir) if may_appear else None,
             placeholders=list(self._placeholders),
             set_aside=str(self._set_aside),

@@ -66,7 +66,7 @@ class Sandbox:
         digest = hashlib.sha256(os.fsencode(bounds.workspace)).hexdigest()[:16]
         self._cache = state_dir / "cache" / digest
         # Read once: a command must not be able to point git, and so the sandbox, somewhere new.
-        self._git_dirs = [path for path in bounds.git_directories() if (path / "HEAD").is_file()]
+        self._git_dirs = bounds.git_directories()
         # An approval that comes later must not move commands away from the servers they started.
         self._always_networked = self._permissions.grants(network_ask())
         self._protection = Protection(bounds, state_dir / "set-aside", self._leave_baseline)
@@ -124,10 +124,7 @@ class Sandbox:
         self.settle()
         try:
             if access.unsandboxed or self.backend == NO_BACKEND:
-                env = self._whole_env if access.unsandboxed else self._safe_env
-                process = self._supervisor(NO_BACKEND).start(self._plain(argv, env))
-                self._started[process] = _Started(NO_BACKEND)
-                return process
+                return self._start_unconfined(argv, access)
             if self.backend.namespaces and not access.network:
                 await self._ports.open(access.ports, self._supervisor(self.backend))
             return self._start_confined(argv, access)
@@ -136,12 +133,15 @@ class Sandbox:
 
     def settle(self) -> None:
         """Restore what has changed, and let go of all that ended commands held."""
-        for process in [process for process in self._started if not process.running]:
-            started = self._started.pop(process)
+        for process, started in list(self._started.items()):
             if process.lost:  # only the end of its supervisor is sure to end its processes
                 self._close_supervisor(started.backend)
-            if started.writer:
+            trusted = started.backend == NO_BACKEND and process.shell_exited
+            if started.writer and (trusted or not process.running):
                 self._protection.remove(started.writer)
+                self._started[process] = _Started(started.backend)
+            if not process.running:
+                del self._started[process]
         self._protection.check()
         self._ports.close_unused({port for each in self._started.values() for port in each.ports})
 
@@ -158,7 +158,7 @@ class Sandbox:
             await anyio.to_thread.run_sync(self._supervisors.popitem()[1].close)
 
     def _works(self, backend: Backend) -> bool:
-        policy = make_policy(self._bounds, Access(read_only=True), (), self._cache)
+        policy = make_policy(self._bounds, Access(read_only=True), (), (), self._cache)
         try:
             launch = self._launch(backend, ["/bin/sh", "-c", ":"], policy, cwd="/")
             self._supervisor(backend).try_out(launch)
@@ -184,19 +184,30 @@ class Sandbox:
         if supervisor := self._supervisors.get(self.backend):
             supervisor.leave_baseline(baseline)
 
+    def _start_unconfined(self, argv: list[str], access: Access) -> Process:
+        env = self._whole_env if access.unsandboxed else self._safe_env
+        process = self._supervisor(NO_BACKEND).start(self._plain(argv, env))
+        writer = None
+        if self.backend != NO_BACKEND:  # what it changes must not be blamed on a confined job
+            writer = Writer(access, (), frozenset())
+            self._protection.add(writer, ())
+        self._started[process] = _Started(NO_BACKEND, (), writer)
+        return process
+
     def _start_confined(self, argv: list[str], access: Access) -> Process:
         supervisor = self._supervisor(self.backend)
         for path in access.write:
             if not os.path.lexists(path):
                 path.mkdir(parents=True)
-        policy = make_policy(self._bounds, access, self._git_dirs, self._cache)
+        protected = () if access.read_only else self._protection.paths()
+        policy = make_policy(self._bounds, access, protected, self._git_dirs, self._cache)
         if self.backend.namespaces and not cleans_with_git(argv[-1]):
-            self._protection.make_placeholders(policy.protected)
+            self._protection.make_placeholders(policy)
         launch = self._launch(self.backend, argv, policy, cwd=str(self._bounds.workspace))
         writer = None
         if not access.read_only:
             writer = Writer(access, policy.writable, self._locked(policy))
-            self._protection.add(writer, policy.protected)
+            self._protection.add(writer, protected)
         try:
             process = supervisor.start(launch)
         except SandboxError:

@@ -53,15 +53,18 @@ def save(path: Path) -> Saved:
     return mode, path.read_bytes() if stat.S_ISREG(mode) else None
 
 
-def restore(baseline: Baseline) -> list[str]:
+def expected(baseline: Baseline) -> dict[str, Saved]:
+    new = baseline["new_repository"]
+    harmless = _harmless_repository(Path(new)) if new else {}
+    return baseline["saved"] | {str(path): saved for path, saved in harmless.items()}
+
+
+def restore(wanted: dict[str, Saved], set_aside: str) -> list[str]:
     """A sentence for each path that had changed."""
-    wanted = {Path(path): saved for path, saved in baseline["saved"].items()}
-    if baseline["new_repository"]:
-        wanted |= _harmless_repository(Path(baseline["new_repository"]))
     reports = []
     for path, saved in wanted.items():
         try:
-            if changed := _put_back(path, saved, Path(baseline["set_aside"])):
+            if changed := _put_back(Path(path), saved, Path(set_aside)):
                 reports.append(f"{changed} is protected, so the change to it was undone.")
         except OSError as error:
             reports.append(f"{path} is protected and could not be restored: {error}.")
@@ -140,7 +143,8 @@ def _harmless_repository(git_dir: Path) -> dict[Path, Saved]:
         if git_dir.is_symlink() or not git_dir.is_dir():
             return {git_dir: None}
         if hooks.is_dir() and not hooks.is_symlink():
-            wanted |= {hook: None for hook in hooks.iterdir() if hook.suffix != ".sample"}
+            samples = {hook.name: save(hook) for hook in hooks.glob("*.sample")}
+            wanted[hooks] = hooks.stat().st_mode, samples
         else:
             wanted[hooks] = None
         if config.is_file() and not config.is_symlink():

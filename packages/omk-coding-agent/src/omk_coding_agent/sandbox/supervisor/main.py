@@ -43,10 +43,10 @@ def main() -> NoReturn:
                 _serve_apart(descriptor, control, namespaces)
     _end_everything(namespaces)
     if baseline:
-        from .baseline import remove_placeholders, restore
+        from .baseline import expected, remove_placeholders, restore
 
         remove_placeholders(baseline["placeholders"])
-        restore(baseline)
+        restore(expected(baseline), baseline["set_aside"])
     os._exit(0)
 
 
