@@ -1,5 +1,7 @@
 """A session's counts, tokens and cost."""
 
+from msgspec import convert
+
 from omk_agent_core.messages import (
     AssistantMessage,
     Image,
@@ -8,15 +10,18 @@ from omk_agent_core.messages import (
     Thinking,
     ToolCall,
     ToolResultMessage,
+    Usage,
     UserMessage,
 )
 from omk_agent_core.records import Record
 from omk_coding_agent.sessions.context import stored_messages
-from omk_coding_agent.sessions.entries import Compaction, Entry
+from omk_coding_agent.sessions.entries import Compaction, CustomEntry, Entry
 from omk_coding_agent.sessions.messages import convert_to_llm
 from omk_coding_agent.sessions.tree import SessionTree
 from omk_coding_agent.storage import encode_json
 
+SIDE_USAGE = "omk.usage"
+"""The `customType` of an entry that holds the usage of a request outside the conversation."""
 _CHARS_PER_TOKEN = 4
 _CHARS_PER_IMAGE = 4800
 
@@ -58,6 +63,11 @@ def session_stats(tree: SessionTree, context_window: int | None = None) -> Sessi
     replies = [message for message in messages if isinstance(message, AssistantMessage)]
     everywhere = (entry.to_message() for entry in tree.entries.values())
     usages = [message.usage for message in everywhere if isinstance(message, AssistantMessage)]
+    usages += [
+        convert(entry.data, Usage)
+        for entry in tree.entries.values()
+        if isinstance(entry, CustomEntry) and entry.custom_type == SIDE_USAGE
+    ]
     tokens = (
         sum(usage.input for usage in usages),
         sum(usage.output for usage in usages),

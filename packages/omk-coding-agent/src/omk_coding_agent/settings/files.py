@@ -20,6 +20,10 @@ class ConfigError(Exception):
     """The user can mend this; the message says what and where."""
 
 
+class UsageError(ConfigError):
+    """The mistake is in the options given, not in a file."""
+
+
 def read_text(path: Path) -> str | None:
     """The text of a file that a person edits, or None if there is no such file."""
     try:
@@ -68,7 +72,9 @@ def merge(base: JsonObject, over: JsonObject) -> JsonObject:
 
 
 def update_json(path: Path, change: JsonObject) -> None:
-    """Merge `change` into the file. Other keys stay, also those another process just wrote."""
+    """Merge `change` into the file; None removes a top-level key. Other keys stay, also those
+    that another process has just written."""
     with FileLock(path.with_name(f"{path.name}.lock")):
-        updated = merge(read_json(path), change)
+        merged = merge(read_json(path), change)
+        updated = {key: value for key, value in merged.items() if change.get(key, "") is not None}
         write_atomic(path, json.dumps(updated, indent=2).encode() + b"\n")

@@ -11,7 +11,9 @@ from omk_coding_agent.settings.schema import GLOBAL_ONLY, Settings
 _PATH_LISTS = ("extensions", "skills", "prompts")
 
 
-def load_settings(places: Places, *, trusted: bool, overrides: JsonObject | None = None) -> Settings:
+def load_settings(
+    places: Places, *, trusted: bool, overrides: JsonObject | None = None
+) -> Settings:
     """`overrides` has the shape of a settings file, and wins over everything else."""
     layers = [_file_layer(places.agent_dir)]
     if trusted:
@@ -31,7 +33,7 @@ def load_settings(places: Places, *, trusted: bool, overrides: JsonObject | None
         effect: [rule for layer in layers for rule in layer.get("permissions", {}).get(effect, ())]
         for effect in ("allow", "deny")
     }
-    return convert(merged, Settings, "settings")
+    return convert(merged | {"merged": merged}, Settings, "settings")
 
 
 def _file_layer(folder: Path) -> JsonObject:

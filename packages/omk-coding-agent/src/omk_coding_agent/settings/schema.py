@@ -1,16 +1,21 @@
 """The keys of `settings.json`. Unknown keys are ignored, so that OMK's and pi's files load."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias, TypeVar
 
 from msgspec import Meta
 
 from omk_agent_core.models import ThinkingLevel
 from omk_agent_core.records import JsonObject, Record
+from omk_coding_agent.settings.files import convert
 
+T = TypeVar("T")
+ThinkingChoice: TypeAlias = ThinkingLevel | Literal["auto"]
 Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 QueueMode: TypeAlias = Literal["one-at-a-time", "all"]
 
-GLOBAL_ONLY = frozenset({"defaultProjectTrust", "defaultActiveSkills"})
+GLOBAL_ONLY = frozenset(
+    {"defaultProjectTrust", "defaultActiveSkills", "contextBudget", "reasoningRouterLearning"}
+)
 """A project's file cannot set these."""
 
 
@@ -67,7 +72,7 @@ class Undo(Record, frozen=True):
 class Settings(Record, frozen=True):
     default_provider: str | None = None
     default_model: str | None = None
-    default_thinking_level: ThinkingLevel = "medium"
+    default_thinking_level: ThinkingChoice = "medium"
     enabled_models: tuple[str, ...] = ()
     thinking_budgets: dict[ThinkingLevel, Count] = {}
     steering_mode: QueueMode = "one-at-a-time"
@@ -82,6 +87,8 @@ class Settings(Record, frozen=True):
     session_dir: str | None = None
     shell_path: str | None = None
     shell_command_prefix: str | None = None
+    shell_pass_env: tuple[str, ...] = ()
+    """Variables that commands get although their names look secret."""
     extensions: tuple[str, ...] = ()
     skills: tuple[str, ...] = ()
     prompts: tuple[str, ...] = ()
@@ -89,7 +96,12 @@ class Settings(Record, frozen=True):
     default_active_skills: Annotated[tuple[str, ...], Meta(max_length=64)] = ()
     images: Images = Images()
     undo: Undo = Undo()
-    # A feature validates its own section, so that its code loads only when it is in use.
-    compaction: JsonObject = {}
-    branch_summary: JsonObject = {}
-    mcp_servers: dict[str, JsonObject] = {}
+    merged: JsonObject = {}
+    """Every key as written, those of features too."""
+
+    def section(self, key: str, shape: type[T]) -> T:
+        """A feature checks its own section, so that its code loads only when it is in use."""
+        return convert(self.merged.get(key, {}), shape, f"settings.json: {key}")
+
+    def __repr__(self) -> str:
+        return f"Settings({', '.join(self.merged)})"  # a server's settings may hold a key

@@ -34,7 +34,9 @@ async def resolve(value: str, source: str) -> str:
 async def _output_of(command: str, source: str) -> str:
     # Neither the command nor its output goes into a message: either may hold the secret.
     with anyio.move_on_after(COMMAND_TIMEOUT_SECONDS):
-        done = await anyio.run_process(command, check=False, stdin=subprocess.DEVNULL, cwd=os.path.expanduser("~"))
+        done = await anyio.run_process(
+            command, check=False, stdin=subprocess.DEVNULL, cwd=os.path.expanduser("~")
+        )
         output = done.stdout.decode(errors="replace").strip()
         if done.returncode or not output:
             raise ConfigError(f"The command in {source} gave no value (exit {done.returncode}).")

@@ -1,0 +1,3 @@
+from omk_coding_agent.cli import main
+
+main()

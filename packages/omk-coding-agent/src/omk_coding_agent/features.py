@@ -1,0 +1,34 @@
+"""The built-in features, in the order in which they attach. Each is a module with a
+`setup(omk: Extension)`, imported only if its line says that this run uses it.
+
+One that is always attached only registers handlers, and imports its workings when they are needed.
+"""
+
+import os
+from collections.abc import Callable
+
+from omk_coding_agent.runner.services import Services
+
+
+def _always(services: Services) -> bool:
+    return True
+
+
+FEATURES: dict[str, Callable[[Services], object]] = {
+    "logs": lambda services: os.environ.get("OMK_LOG"),
+    "instructions": lambda services: not services.options.no_context_files,
+    "extensions": _always,
+    "skills": _always,
+    "mcp": lambda services: services.settings.merged.get("mcpServers"),
+    "undo.feature": lambda services: services.settings.undo.enabled,
+    "routing": _always,
+    "compaction": _always,
+    "context": _always,
+    "resources": _always,
+    "lanes": _always,
+    "shards": lambda services: services.settings.merged.get("autoShard"),
+    "verification": _always,
+    "goals": _always,
+    "metrics": lambda services: os.environ.get("OMK_TURN_METRICS") != "0",
+    "limits": _always,  # last, so that it counts what the others spend before a request
+}

@@ -1,0 +1,1 @@
+"""Front ends turn input into calls and events into output, and decide nothing."""

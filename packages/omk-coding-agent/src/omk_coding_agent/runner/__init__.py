@@ -1,0 +1,1 @@
+"""Running prompts, and the hooks through which features and extensions take part."""

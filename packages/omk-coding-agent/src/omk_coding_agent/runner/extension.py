@@ -1,0 +1,108 @@
+"""What a built-in feature and a user's extension both get: `setup(omk: Extension)`."""
+
+from collections.abc import Callable
+from typing import TypeVar, overload
+
+from omk_agent_core.function_tools import tool as as_tool
+from omk_agent_core.messages import Message, UserMessage
+from omk_agent_core.records import JsonObject
+from omk_agent_core.tools import Tool
+from omk_coding_agent.runner.commands import Command
+from omk_coding_agent.runner.conversation import Conversation
+from omk_coding_agent.runner.hooks import EventName, Handler, as_message
+from omk_coding_agent.runner.runtime import Delivery, Runtime
+from omk_coding_agent.sessions.entries import CustomEntry
+from omk_coding_agent.settings.files import UsageError
+from omk_coding_agent.settings.options import WordAfterFlag
+
+F = TypeVar("F", bound=Handler)
+
+
+class Extension:
+    def __init__(self, runtime: Runtime, path: str | None, known_flags: set[str]) -> None:
+        self.runtime = runtime
+        self.services = runtime.services
+        self.ui = runtime.services.ui
+        self.cwd = runtime.services.places.cwd
+        self.path = path
+        """Where it was loaded from; unset for a built-in feature."""
+        self._known_flags = known_flags
+
+    def named(self, path: str) -> "Extension":
+        """The same for a user's code, whose failures are reported under `path` and survived."""
+        return Extension(self.runtime, path, self._known_flags)
+
+    @property
+    def conversation(self) -> Conversation:
+        """The session, the model and the messages. There from `session_start` on."""
+        return self.runtime.conversation
+
+    @overload
+    def on(self, event: EventName) -> Callable[[F], F]: ...
+    @overload
+    def on(self, event: EventName, handler: F) -> F: ...
+    def on(self, event: EventName, handler: F | None = None) -> F | Callable[[F], F]:
+        """Handle an event, given by name or class, with a plain or async function."""
+
+        def register(handler: F) -> F:
+            self.runtime.hooks.on(event, handler, self.path)
+            return handler
+
+        return register(handler) if handler else register
+
+    def register_tool(self, tool: Tool | Callable[..., object], *, active: bool = True) -> Tool:
+        """A `Tool` or a typed function. One that declares no claims runs alone."""
+        made = tool if isinstance(tool, Tool) else as_tool(tool)
+        self.runtime.tools.add(made, active=active)
+        return made
+
+    def register_command(
+        self, name: str, run: Callable[[str], object], description: str = ""
+    ) -> None:
+        """`/name arguments` calls `run(arguments)`. Text that it returns is shown to the user."""
+        self.runtime.commands[name] = Command(
+            name=name,
+            description=description,
+            source="extension" if self.path else "builtin",
+            path=self.path,
+            run=run,
+        )
+
+    def register_flag(self, name: str, default: str | bool | None = False) -> str | bool | None:
+        """Accept `--name` (the default is a bool) or `--name VALUE`, and return what was given."""
+        self._known_flags.add(name)
+        value = self.services.options.extension_flags.get(name)
+        if isinstance(value, WordAfterFlag):
+            value.taken = not isinstance(default, bool)
+            return str(value) if value.taken else True
+        if value is not None and isinstance(value, bool) != isinstance(default, bool):
+            form = f"--{name} takes no value" if isinstance(default, bool) else f"--{name} VALUE"
+            raise UsageError(f"Usage: {form}.")
+        return default if value is None else value
+
+    def register_provider(self, name: str, config: JsonObject) -> None:
+        """`config` is what `models.json` would hold for it."""
+        self.services.models.register(name, config)
+
+    def add_prompt_section(self, section: str | Callable[[], str]) -> None:
+        """Add to the system prompt. Text that changes between prompts defeats provider caches."""
+        self.runtime.prompt_sections.append(section if callable(section) else lambda: section)
+
+    def send_message(self, message: Message | str, *, delivery: Delivery | None = None) -> None:
+        """Tell the model something. With a `delivery` it is queued, or starts a run if there is
+        none; without, it waits for the next prompt."""
+        made = as_message(message, self.path)
+        if delivery is None:
+            self.conversation.add(made)
+        elif self.runtime.run and not self.runtime.run.winding_down:
+            agent = self.conversation.agent
+            (agent.steer if delivery == "steer" else agent.follow_up)(made)
+        else:
+            self.runtime.send_later(made, delivery)
+
+    def send_user_message(self, text: str, *, delivery: Delivery = "followUp") -> None:
+        self.send_message(UserMessage(text), delivery=delivery)
+
+    def append_entry(self, custom_type: str, data: object = None) -> None:
+        """Keep JSON data in the session. The model never sees it."""
+        self.conversation.session.append(CustomEntry(custom_type=custom_type, data=data))
