@@ -32,12 +32,16 @@ _SECRET_NAME = (
     r"(?:api[_-]?key|(?:access|private|secret|signing|encryption|master|auth)[_-]?key"
     r"|token|secret|passw(?:or)?d|passphrase)"
 )
-_NOT_A_LITERAL = re.compile(r"[$<{%*\[]|\.\.\.|(.)\1*\Z")
+_PLACEHOLDER = r"[$<{%*\[]|\.\.\.|(.)\1*\Z|[A-Z]++(?:_[A-Z0-9]++)++\Z"
+_NAME_WITH_DIGITS = (  # self.oauth2_token, Ed25519PrivateKey
+    r"[A-Za-z_]++\d{0,2}(?:[._][A-Za-z_]*+\d{0,2})++|[A-Z][A-Za-z]*+\d++(?:[A-Z][a-z]{2,}+)++"
+)
 _NAME_HINTS = ("key", "token", "secret", "pass")
 _VALUE = r"[\w.~%+/=@!#^*-]"
 
-# A pattern runs only on text that holds one of its hints. Its group `secret` always goes; `guess`
-# and `quoted` go if they do not look like code.
+# A pattern runs only on text that holds one of its hints. Its group `secret` always goes; any
+# other goes if it does not look like code. A value is consumed, never looked past, even when it
+# stays: so no text is scanned twice.
 _RULES: tuple[tuple[tuple[str, ...], str], ...] = (
     (
         ("private key",),
@@ -67,7 +71,7 @@ _RULES: tuple[tuple[tuple[str, ...], str], ...] = (
     ),
     (
         ("key=", "token=", "secret=", "password=", "passwd="),
-        rf"(?:_KEY|TOKEN|SECRET|PASSW(?:OR)?D)=(?![=/~.])(?P<secret>{_VALUE}{{6,}}+)(?![(\[,)])",
+        rf"(?:_KEY|TOKEN|SECRET|PASSW(?:OR)?D)=(?![=/~.])(?P<variable>{_VALUE}{{6,}}+[(\[,)]?)",
     ),
     (
         _NAME_HINTS,
@@ -81,20 +85,21 @@ def _looks_random(word: str) -> bool:
     """Unlike a name, a number or a type: letters with digits among them."""
     if len(word) < 7 or not re.search(r"[A-Za-z]", word) or not re.search(r"\d", word):
         return False
-    is_name = re.fullmatch(r"[A-Za-z_]++\d{0,2}(?:[._][A-Za-z_]*+\d{0,2})++", word)
-    return not is_name and (len(word) >= 8 or word.islower())
+    return not re.fullmatch(_NAME_WITH_DIGITS, word) and (len(word) >= 8 or word.islower())
 
 
 def _is_secret(match: re.Match[str]) -> bool:
     group = match.lastgroup or "secret"
     value = match[group]
+    is_expression = value.endswith(("(", "[", ",", ")"))
+    if group == "variable":
+        return not is_expression
     if group == "guess":
-        return not value.endswith(("(", "[")) and _looks_random(value)
+        return not is_expression and _looks_random(value)
     if group == "quoted":
-        is_variable_name = re.fullmatch(r"[A-Z]++(?:_[A-Z0-9]++)++", value)
         says_password = match[0][:4].lower() in ("pass", "secr")
-        literal = not is_variable_name and not _NOT_A_LITERAL.match(value)
-        return literal and (says_password or _looks_random(value) or len(value) >= 24)
+        telling = says_password or _looks_random(value) or len(value) >= 24
+        return telling and not re.match(_PLACEHOLDER, value)
     return True
 
 

@@ -64,6 +64,8 @@ def test_a_credential_goes_and_its_surroundings_stay(template, secret):
         "token = base64encode(data)",
         "token = self.oauth2_token",
         "token = tokens2[0]",
+        "private_key: Ed25519PrivateKey | None",
+        "environment = dict(API_KEY=api_key, TOKEN=lookup(name))",
         "max_token = 100000000",
         'api_key = os.environ["OPENAI_API_KEY"]',
         '"apiKey": "OPENAI_API_KEY"',
@@ -114,8 +116,8 @@ def test_data_is_redacted_in_the_light_of_its_keys():
 
 @pytest.mark.parametrize(
     "unit",
-    ["a", "-", "--a", "eyJ", "sk-", "://", "://a:", "?token", "token=", "token='", "TOKEN=(", " "],
+    ["a", "-", "--a", "eyJ", "sk-", "://", "://a:", "?token", "token=", "token='", "TOKEN=", " "],
 )
 def test_a_long_run_of_near_misses_is_got_through(unit):
     # At this length a quadratic pattern would run into the suite's time limit.
-    assert redact("key " + unit * (200_000 // len(unit))).startswith("key ")
+    assert redact("key " + unit * (1_200_000 // len(unit)) + "(").startswith("key ")

@@ -18,6 +18,7 @@ from omk_coding_agent.sessions import (
     session_stats,
 )
 from omk_coding_agent.sessions.context import pair_up, stored_messages
+from omk_coding_agent.sessions.stats import SIDE_USAGE
 from session_samples import call, chat, reopened, reply, result, texts
 
 
@@ -153,3 +154,5 @@ def test_stats_count_the_active_branch_and_what_every_branch_cost(session):
     assert session_stats(session, 1000).context_usage.tokens < 50
     session.append_message(reply("unpriced", usage=Usage(cost=Cost(unknown=True))))
     assert session_stats(session).cost_unknown
+    session.append(CustomEntry(custom_type=SIDE_USAGE, data=to_wire(usage)))
+    assert session_stats(session).cost == 0.75
