@@ -73,6 +73,8 @@ def parse_config(root: Path, text: str) -> Config:
         data: Any = load_yaml(text)
     except YamlError as error:
         message = f"Line {error.line} is not YAML: {error.problem}."
+        if "\n\t" in text:
+            message += " Indent with spaces, not tabs."
         raise ConfigError([_issue("<yaml>", message)]) from None
     if issues := list(_validate(data, _SCHEMA, "")):
         raise ConfigError(issues)

@@ -1,4 +1,4 @@
-"""Finding out why okfh or its guidance does not work on this machine. Nothing is changed."""
+"""Finding out why okfh or its guidance does not work on this machine."""
 
 import os
 import platform
@@ -57,7 +57,7 @@ def diagnose(root: Path | None = None, *, dev: bool = False) -> Reply[Diagnosis]
     ]
     probes = [probe for group in groups for probe in group.checks]
     warnings = [
-        Notice(probe.id.upper().replace("-", "_"), probe.message)
+        Notice(probe.id.upper().replace("-", "_"), f"{probe.label}: {probe.message}")
         for probe in probes
         if probe.status == "warn"
     ]
@@ -141,7 +141,7 @@ def _host_skill(name: str, client: Client) -> Probe:
         return Probe(name, label, "pass", f"Installed at {found.skill_directory}.", details)
     if not found.detection.detected:
         return Probe(name, label, "skip", f"{client.label} was not found.", details)
-    return Probe(name, label, "warn", f"{label}: {found.state}. {found.next[0]}", details)
+    return Probe(name, label, "warn", f"Its state is {found.state}. {found.next[0]}", details)
 
 
 def _workspace(root: Path | None) -> Iterator[Probe]:
@@ -211,7 +211,7 @@ def _adapter(root: Path, client: Client) -> Probe:
         return Probe(name, label, "pass", "Installed and current.", details)
     repair = f"okfh agent install {client.name}"
     missing = [path for path in plan.planned_files if not (root / path).exists()]
-    message = f"{label} is {'not installed' if missing else 'not current'}. Run {repair}"
+    message = f"It is {'not installed' if missing else 'not current'}. Run {repair}"
     return Probe(
         name, label, "warn", message, details | {"missingFiles": missing, "repairCommand": repair}
     )

@@ -27,7 +27,7 @@ FIRST_RELEASE = "0.9.0"
 @workspace_option
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def launch(as_json: bool, workspace: str | None, arguments: tuple[str, ...]) -> int:
-    """Run okfh ARGUMENTS in the workspace, under the version that it pins."""
+    """Run okfh ARGUMENTS under the version a workspace pins."""
     start = Path(os.path.abspath(workspace or "."))
     root = find_root(start)
     command = list(arguments)

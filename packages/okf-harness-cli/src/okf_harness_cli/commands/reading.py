@@ -90,7 +90,7 @@ def read(workspace: Workspace, target: str, **options: Any) -> Outcome:
 def evidence(
     workspace: Workspace, question: tuple[str, ...], budget: Any, max_chars: str | None
 ) -> Outcome:
-    """Gather the passages that bear on QUESTION, with their sources."""
+    """Gather the passages and sources that bear on QUESTION."""
     try:
         limit = None if max_chars is None else int(max_chars)
     except ValueError:

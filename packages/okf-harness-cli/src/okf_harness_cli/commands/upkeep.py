@@ -64,7 +64,7 @@ def restore(workspace: Workspace, completion_id: str) -> Outcome:
 @click.option("--upgrade", is_flag=True, help="Also move an older pin up to this version.")
 @dry_run_option
 def adopt_runtime(workspace: Workspace, upgrade: bool, dry_run: bool) -> Outcome:
-    """Pin the workspace to this version of okfh, if it has no pin."""
+    """Pin the workspace to this version, if it has no pin."""
     pin = workspace.adopt_runtime(upgrade=upgrade, dry_run=dry_run)
     return Outcome(pin, text.pin(pin))
 
@@ -74,7 +74,7 @@ def adopt_runtime(workspace: Workspace, upgrade: bool, dry_run: bool) -> Outcome
 @workspace_option
 @click.option("--dev", is_flag=True, help="Also look for the tools that developing okfh needs.")
 def doctor(envelope: Envelope, workspace: str | None, dev: bool) -> Outcome:
-    """Examine this machine, the agents' guidance and the workspace."""
+    """Examine this machine, the guidance and the workspace."""
     from okf_harness_core.doctor import diagnose
 
     root = None

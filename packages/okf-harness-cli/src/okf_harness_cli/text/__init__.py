@@ -9,4 +9,4 @@ def count(number: int, noun: str) -> str:
 
 def lines_of(text: str, indent: str = "") -> Iterator[str]:
     for line in text.replace("\r\n", "\n").strip("\n").split("\n"):
-        yield f"{indent}{line}" if line else ""
+        yield f"{indent}{line}" if line else indent.rstrip()

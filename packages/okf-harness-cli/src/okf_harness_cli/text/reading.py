@@ -59,7 +59,7 @@ def search(result: SearchResult) -> Iterator[str]:
         if hit.description:
             yield f"   {' '.join(hit.description.split())}"
     if not result.results:
-        yield "No page matches."
+        yield "No page is found."
     elif result.truncated:
         yield f"Showing {len(result.results)} of {result.total_matches:,}; --limit shows more."
 
@@ -91,7 +91,8 @@ def _item(item: EvidenceItem) -> Iterator[str]:
         yield f"    Source: {source.original} ({source.id})"
     if not item.provenance.sources:
         yield "    No registered source."
-    yield from (f"    Warning: {warning.message}" for warning in item.warnings)
+    if item.warnings:
+        yield "    May be out of date: see the warnings."
     yield from (f"    More: {cue.command}" for cue in item.continuation_cues)
 
 

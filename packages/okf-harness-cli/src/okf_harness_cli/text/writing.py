@@ -102,5 +102,5 @@ def diagnosis(found: Diagnosis) -> Iterator[str]:
     for group in found.groups.values():
         if shown := [probe for probe in group.checks if probe.status != "skip"]:
             yield group.label
-            yield from (f"  {probe.status}  {probe.label}: {probe.message}" for probe in shown)
+            yield from (f"  {probe.status}  {probe.label:<22}  {probe.message}" for probe in shown)
     yield ", ".join(f"{number} {outcome}" for outcome, number in found.summary.items())

@@ -50,7 +50,8 @@ def register(
     """Needs the write lock, unless it is a dry run."""
     if dry_run:
         return _register(config, item, revises, staged=None)
-    registered_sources(config)  # The marker lies beside the manifest, so that must exist.
+    if not (config.root / config.manifest).exists():
+        registered_sources(config)  # Raises, before the marker looks for the manifest's folder.
     with holding_marker(config):
         staged = empty_staging(config.root) / "source"
         try:
