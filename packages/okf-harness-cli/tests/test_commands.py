@@ -284,3 +284,14 @@ def test_doctor_groups_its_checks_and_repeats_warnings(wiki):
     assert {"WORKSPACE_ADAPTER_CLAUDE", "WORKSPACE_LOCK"} <= codes
     assert (result.status, len(codes)) == (0, result.data["summary"]["warn"])
     assert okfh("doctor", "--workspace", "wiki").status == 1
+
+
+def test_the_graph_needs_no_cache_and_names_the_files_that_it_cannot_write(wiki):
+    shutil.rmtree(wiki / ".okfh/cache")
+    (wiki / ".okfh/cache").touch()
+    assert okfh("graph").status == 0
+    shutil.rmtree(wiki / ".okfh/reports")
+    (wiki / ".okfh/reports").touch()
+    result = okfh("graph")
+    assert result.failure == ("GRAPH_WRITE_FAILED", 1)
+    assert set(result.envelope["error"]["details"]) == {"backlinksPath", "htmlPath"}

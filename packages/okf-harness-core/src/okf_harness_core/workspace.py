@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -157,10 +157,15 @@ class Workspace:
 
     def write_graph(self) -> GraphReport:
         """Write the backlinks file and the HTML report."""
+        from okf_harness_core.lock import write_lock
         from okf_harness_core.reading.graph import write_graph
 
-        with self._writing("GRAPH_WRITE_FAILED"):
-            return write_graph(self.root, progress=self._progress)
+        root = self._settled()
+        with ExitStack() as held:
+            # Both files can be made again, so a cache that cannot hold the lock is no obstacle.
+            with suppress(OSError, OkfError):
+                held.enter_context(write_lock(root))
+            return write_graph(root, progress=self._progress)
 
     def sources(self) -> list[Source]:
         from okf_harness_core.manifest import registered_sources

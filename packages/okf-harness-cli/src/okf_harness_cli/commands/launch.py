@@ -97,7 +97,7 @@ def _run_through_uvx(root: Path, requirements: list[str], command: list[str]) ->
         trial = subprocess.run([*prefix, "--version"], capture_output=True, cwd=Path.home())
         if trial.returncode == 0:
             return subprocess.run([*prefix, *command], cwd=root).returncode
-        cause = trial.stderr.decode(errors="replace").strip()
+        cause = " ".join(trial.stderr.decode(errors="replace").split())
     except OSError as error:
         cause = f"uvx could not be started: {error.strerror}"
     raise OkfError(
