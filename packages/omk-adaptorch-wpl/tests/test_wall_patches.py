@@ -1,5 +1,6 @@
 """How the Wall reads a diff, matches a scope and spots a credential."""
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -74,18 +75,21 @@ def test_every_path_that_git_changed_is_read_from_its_diff(git, command):
 
 
 def test_a_name_that_may_or_may_not_have_a_prefix_is_read_both_ways(git):
-    assert set(read_patch(git("diff", "--no-prefix")).paths) == {*BEFORE, *AFTER, "new"}
+    assert set(read_patch(git("diff", "--no-prefix")).paths) >= {*BEFORE, *AFTER, "new"}
 
 
 @pytest.mark.parametrize(
     ("diff", "paths"),
     [
         ("--- a/x\t2026-03-01 10:00:00\n+++ b/x\t2026-03-01 10:00:01\n", ["x"]),
+        ("--- a/x 2026-03-01 10:00:00\n+++ /dev/null\n", ["x", "x 2026-03-01 10:00:00"]),
         ("--- a/LICENSE\n+++ /dev/null\n@@ -1 +0,0 @@\n-terms\n", ["LICENSE"]),
         ("+++ b/src/../ci.yml\n@@\n+x\n", ["ci.yml"]),
         ("*** a/x\n--- b/x\n***************\n*** 1 ****\n! a\n--- 1 ----\n! b\n", ["x"]),
         ("Binary files a/x.png and b/x.png differ\n", ["x.png"]),
         ('--- "a/\\q"\n+++ "b/\\q"\n', ['"a/\\q"', '"b/\\q"']),
+        ("--- src/x\n+++ src/x\n", ["src/x"]),
+        ("--- a/src/x\n+++ b/src/x\n--- src/y\n+++ src/y\n", ["src/x", "src/y", "y"]),
         ("I changed the file.", []),
     ],
 )
@@ -93,14 +97,14 @@ def test_other_forms_of_diff_are_read_too(diff, paths):
     assert list(read_patch(diff).paths) == paths
 
 
-@given(st.integers(0, 6), st.integers(0, 6), st.sampled_from(["@@ -1 +1 @@", "@@"]))
-def test_wrong_line_counts_hide_no_file_and_no_added_line(old, new, second_hunk):
-    diff = f"--- a/one\n+++ b/one\n@@ -1,{old} +1,{new} @@\n-a\n+b\n+c\n"
-    patch = read_patch(f"{diff}--- a/two\n+++ b/two\n{second_hunk}\n-d\n+e\n")
-    assert patch.paths == ("one", "two")
-    assert {("one", "b"), ("one", "c"), ("two", "e")} <= {
-        (a.path, a.text) for a in patch.added_lines
-    }
+@pytest.mark.parametrize("second_hunk", ["@@ -1 +1 @@", "@@"])
+def test_wrong_line_counts_hide_no_file_and_no_added_line(second_hunk):
+    for old, new in itertools.product(range(7), repeat=2):
+        diff = f"--- a/one\n+++ b/one\n@@ -1,{old} +1,{new} @@\n-a\n+b\n+c\n"
+        patch = read_patch(f"{diff}--- a/two\n+++ b/two\n{second_hunk}\n-d\n+e\n")
+        added = {(line.path, line.text) for line in patch.added_lines}
+        assert patch.paths == ("one", "two")
+        assert added >= {("one", "b"), ("one", "c"), ("two", "e")}
 
 
 @given(

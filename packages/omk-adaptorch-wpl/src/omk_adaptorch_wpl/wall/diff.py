@@ -15,6 +15,7 @@ _HUNK = re.compile(r"@@ -\d{1,9}(?:,(\d{1,9}))? \+\d{1,9}(?:,(\d{1,9}))? @@")
 _MOVE = re.compile(r"(?:rename (?:from|to|old|new)|copy (?:from|to)) (.+)")
 _QUOTED = re.compile(r'"((?:[^"\\]|\\[0-3][0-7]{2}|\\[abfnrtv"\\])*)"')
 _BINARY = re.compile(r"Binary files (.+) differ")
+_TIME_AFTER_SPACE = re.compile(r" {1,8}\d{4}-\d\d-\d\d \d\d:\d\d:[\d.]+(?: [-+][\d:]+)?$")
 _NOTHING = "/dev/null"
 # git's default, and those of `diff.mnemonicPrefix`.
 _PREFIXES = {("a/", "b/"), ("b/", "a/"), ("i/", "w/"), ("c/", "w/"), ("c/", "i/"), ("o/", "w/")}
@@ -33,19 +34,29 @@ class Patch(NamedTuple):
     """Every line that starts with `+`, headers too, since an added line can pass for one."""
 
 
+class _Name(NamedTuple):
+    path: str
+    had_prefix: bool | None = None
+    """`None` where the format never has one."""
+
+
 def read_patch(diff_text: str) -> Patch:
     # Not `splitlines`, which also breaks at form feeds and other characters that a line may hold.
     # The blank in front makes an index a line number, and gives the first line one before it.
     lines = ["", *(line.rstrip("\r") for line in diff_text.removeprefix("\ufeff").split("\n"))]
-    paths: list[str] = []
+    names: list[_Name] = []
     added: list[AddedLine] = []
     hunk_end = 0
     for index, line in enumerate(lines):
         if index >= hunk_end:
-            paths += _paths_named(lines, index)
+            names += _names_in(lines, index)
             hunk_end = _end_of_hunk(lines, index)
         if line.startswith("+"):
-            added.append(AddedLine(paths[-1] if paths else "", index, line[1:]))
+            added.append(AddedLine(names[-1].path if names else "", index, line[1:]))
+    paths = [name.path for name in names]
+    if any(name.had_prefix for name in names):
+        # Whatever strips the prefixes will cut the first folder off the other names too.
+        paths += [name.path.partition("/")[2] for name in names if name.had_prefix is False]
     return Patch(tuple(sorted({posixpath.normpath(path) for path in paths if path})), tuple(added))
 
 
@@ -68,20 +79,20 @@ def _end_of_hunk(lines: list[str], start: int) -> int:
 
 
 def _ends_in_header(lines: list[str], last: int) -> bool:
-    starts = tuple(line[:3] for line in lines[last - 1 : last + 2])
-    return starts == ("---", "+++", "@@ ")
+    starts = tuple(line.partition(" ")[0] for line in lines[last - 1 : last + 2])
+    return starts == ("---", "+++", "@@")
 
 
-def _paths_named(lines: list[str], index: int) -> Iterator[str]:
+def _names_in(lines: list[str], index: int) -> Iterator[_Name]:
     line = lines[index]
     if move := _MOVE.fullmatch(line):
-        yield _unquote(move[1])
+        yield _Name(_unquote(move[1]))
     elif line.startswith("diff --git "):
         # A move's header is ambiguous if its names hold spaces, but the lines below it are not.
         if not _is_move(lines, index):
             yield from _without_prefixes(*_split_names(line.removeprefix("diff --git "), " "))
     elif line.startswith(("diff --cc ", "diff --combined ")):
-        yield _unquote(line.split(" ", 2)[2])
+        yield _Name(_unquote(line.split(" ", 2)[2]))
     elif line.startswith("+++ "):
         before = lines[index - 1]
         old = before[4:] if before.startswith("--- ") else _NOTHING
@@ -112,7 +123,7 @@ def _split_names(pair: str, separator: str) -> tuple[str, str]:
     return pair, pair
 
 
-def _without_prefixes(old: str, new: str) -> Iterator[str]:
+def _without_prefixes(old: str, new: str) -> Iterator[_Name]:
     old, new = _unquote(old), _unquote(new)
     prefixed = any(
         (old == _NOTHING or old.startswith(a)) and (new == _NOTHING or new.startswith(b))
@@ -120,7 +131,10 @@ def _without_prefixes(old: str, new: str) -> Iterator[str]:
     )
     for name in (old, new):
         if name != _NOTHING:
-            yield name[2:] if prefixed else name
+            path = name[2:] if prefixed else name
+            yield _Name(path, prefixed)
+            # git takes such a time for part of the name under its own header, and not elsewhere.
+            yield _Name(_TIME_AFTER_SPACE.sub("", path), prefixed)
 
 
 def _unquote(name: str) -> str:
@@ -128,4 +142,4 @@ def _unquote(name: str) -> str:
     if quoted := _QUOTED.match(name):
         octets = codecs.decode(quoted[1].encode("utf-8", "replace"), "unicode_escape")
         return octets.encode("latin-1").decode("utf-8", "replace")
-    return name.partition("\t")[0].encode("utf-8", "replace").decode()
+    return re.split(r"[\t\r]", name)[0].encode("utf-8", "replace").decode()
