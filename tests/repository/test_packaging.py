@@ -43,6 +43,7 @@ DEPENDENCIES = {
         "pillow",
         "pygments",
         "pyromark",
+        "structlog",
         "tree-sitter",
         "tree-sitter-bash",
     ],
