@@ -17,7 +17,11 @@ def dispatch(arguments: list[str]) -> None:
     command: click.Command = run
     name = "omk"
     if "_OMK_COMPLETE" in os.environ:
-        commands = {name: _load(name) for name in SUBCOMMANDS}
+        typed = os.environ.get("COMP_WORDS", "").split()
+        commands = {
+            name: _load(name) if name in typed else click.Command(name, help=summary)
+            for name, summary in SUBCOMMANDS.items()
+        }
         command = click.Group("omk", commands, params=run.params)
     elif arguments and arguments[0] in SUBCOMMANDS:
         command, name, arguments = _load(arguments[0]), f"omk {arguments[0]}", arguments[1:]
