@@ -1,8 +1,10 @@
 import asyncio
+import re
 import signal
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import anyio
 import pytest
@@ -158,6 +160,24 @@ def test_one_agent_serves_several_event_loops_over_http():
         assert asyncio.run(agent.prompt("go")).text == "a"
         assert agent.prompt_sync("go").text == "b"
         assert asyncio.run(agent.prompt("go")).text == "c"
+
+
+def test_the_readmes_streaming_agent_works_in_under_fifteen_lines(tmp_path):
+    readme = (Path(__file__).parent.parent / "README.md").read_text()
+    example = readme.partition("```python notest\n")[2].partition("```")[0]
+    assert len(example.splitlines()) < 15
+    (tmp_path / "notes").write_text("the contents")
+    script = [
+        {"tool_calls": [{"name": "read_file", "arguments": {"path": "notes"}}]},
+        {"text": "Hi"},
+    ]
+    with ScriptedModel(script) as server:
+        model = f"Model('m', 'local', 'openai-completions', {server.url!r})"
+        code, changed = re.subn(r'"anthropic/.*?"', model, example)
+        assert changed == 1
+        command = [sys.executable, "-c", f"from omk_agent_core import Model\n{code}"]
+        assert subprocess.check_output(command, cwd=tmp_path, text=True) == "Hi"
+    assert server.requests[1].body["messages"][-1]["content"] == "the contents"
 
 
 def test_ctrl_c_during_the_synchronous_call_closes_the_open_calls():

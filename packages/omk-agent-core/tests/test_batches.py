@@ -1,5 +1,6 @@
 """The order in which a reply's calls run, and what each is told."""
 
+import asyncio
 import math
 
 import anyio
@@ -176,6 +177,12 @@ def returning(value):
     return action
 
 
+async def withdrawn(_):
+    question = asyncio.Future()
+    question.cancel()
+    await question
+
+
 def fail(_):
     raise RuntimeError("hook broke")
 
@@ -186,6 +193,9 @@ def fail(_):
         ("fine", {}, ("completed", False, True), "fine"),
         (ToolError("no such file"), {}, ("failed", False, True), "no such file"),
         (KeyError("k"), {}, ("failed", False, True), "KeyError: 'k'"),
+        (ExceptionGroup("", [ToolError("inner")]), {}, ("failed", False, True), "inner"),
+        (asyncio.CancelledError(), {}, ("failed", False, True), "cancelled"),
+        ("fine", {"before_tool_call": withdrawn}, ("failed", True, False), "cancelled"),
         (SystemExit(2), {}, ("failed", False, True), "SystemExit: 2"),
         (42, {}, ("failed", True, True), "not a ToolResult"),
         (ToolResult("text"), {}, ("failed", True, True), "not text and image blocks"),

@@ -132,7 +132,8 @@ IMAGE = Image("aGk=", "image/png")
     [
         ("text", (Text("text"),)),
         (None, (Text("Done."),)),
-        ({"día": date(2024, 1, 1), "n": [1]}, (Text('{"día":"2024-01-01","n":[1]}'),)),
+        ({"día": date(2024, 1, 1), "n": [1]}, (Text('{"día": "2024-01-01", "n": [1]}'),)),
+        (["caf\udce9"], (Text('["caf\udce9"]'),)),
         (IMAGE, (IMAGE,)),
         (["A chart:", IMAGE], (Text("A chart:"), IMAGE)),
         (ToolResult.of("as is"), (Text("as is"),)),
@@ -186,6 +187,7 @@ def test_a_tool_runs_alone_unless_it_says_otherwise(tmp_path):
     def ping(): ...
 
     assert resolve_claims(tool(ping), {}, tmp_path) == "exclusive"
+    assert resolve_claims(tool(ping, name="find"), {}, tmp_path) == "exclusive"
     assert resolve_claims(tool(ping, parallel=True), {}, tmp_path) == []
 
 

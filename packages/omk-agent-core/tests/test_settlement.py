@@ -2,11 +2,12 @@
 
 import math
 import threading
+import time
 
 import anyio
 import pytest
 
-from omk_agent_core import Execution, ListenerError, ToolResult, Wait, tool
+from omk_agent_core import Execution, ListenerError, ToolResult, Wait, tool, untimed
 from omk_agent_core.execution import batch
 from omk_agent_core.providers import call
 from omk_agent_core.scheduling import SCHEDULERS
@@ -102,6 +103,26 @@ async def test_a_thread_has_not_ended_just_because_its_task_was_cancelled():
         assert settlements(agent) == []
         release.set()
     assert settlements(agent) == [("aborted", "resolved")]
+
+
+@pytest.mark.parametrize("in_thread", [False, True])
+async def test_the_timer_stands_still_while_a_tool_waits_for_a_person(in_thread):
+    def ask():
+        with untimed():
+            time.sleep(0.4)
+
+    async def act(args, context):
+        if in_thread:
+            await anyio.to_thread.run_sync(ask)
+        else:
+            with untimed(), untimed():
+                await anyio.sleep(0.4)
+        context.update(ToolResult.of("approved"))
+        await anyio.sleep_forever()
+
+    agent = ScriptedAgent([call("t"), "done"], fake("t", act, timeout_ms=300))
+    await agent.prompt("go")
+    assert agent.results[0].text.startswith("approved\nThe call timed out")
 
 
 async def test_late_settlement_can_be_ignored():

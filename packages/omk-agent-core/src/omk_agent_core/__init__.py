@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from omk_agent_core.execution.executor import OutOfOrderError as OutOfOrderError
     from omk_agent_core.execution.options import Execution as Execution
     from omk_agent_core.execution.resolve import resolve_claims as resolve_claims
+    from omk_agent_core.execution.timer import untimed as untimed
     from omk_agent_core.function_tools import ReadPath as ReadPath
     from omk_agent_core.function_tools import WritePath as WritePath
     from omk_agent_core.function_tools import tool as tool
@@ -84,6 +85,7 @@ _EXPORTS = {
     "execution.executor": "Executor OutOfOrderError",
     "execution.options": "Execution",
     "execution.resolve": "resolve_claims",
+    "execution.timer": "untimed",
     "function_tools": "ReadPath WritePath tool",
     "hooks": "Block FinishedCall Hooks NextTurn PendingCall ResultChange Turn",
     "listeners": "ListenerError",

@@ -1,6 +1,7 @@
 """The `@tool` decorator: a typed function becomes a tool. Only using it imports pydantic."""
 
 import inspect
+import json
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -50,8 +51,8 @@ class _ClaimedPath:
     def _validate(self, written: object, info: "ValidationInfo") -> Path:
         if not isinstance(written, str | Path):
             raise ValueError("a path must be a string")
-        claims: list[Claim]
-        cwd, claims = info.context or (Path.cwd(), [])
+        context: tuple[Path, list[Claim]] = info.context or (Path.cwd(), [])
+        cwd, claims = context
         path = resolve_path(str(written), cwd)
         claims.append(self._claim(path))
         return path
@@ -95,14 +96,16 @@ def tool(
     if unknown := options.keys() - ToolOptions.__optional_keys__:
         raise TypeError(f"tool() has no option {', '.join(sorted(unknown))}.")
     adapter = _Adapter(function, options.get("claims", ()))
+    claims_something = adapter.has_paths or "claims" in options
+    alone = not (claims_something or options.get("parallel") or options.get("side_effect_free"))
     return Tool(
         name=options.get("name", adapter.name),
         description=options.get("description", adapter.description),
         parameters=adapter.schema(),
         execute=adapter.execute,
         label=options.get("label"),
-        execution_mode="parallel" if options.get("parallel") else None,
-        resource_claims=adapter.claims if adapter.has_paths or "claims" in options else None,
+        execution_mode="sequential" if alone else "parallel",
+        resource_claims=adapter.claims if claims_something else None,
         timeout_ms=options.get("timeout_ms"),
         side_effect_free=options.get("side_effect_free", False),
     )
@@ -208,7 +211,7 @@ def _holds_path(annotation: object, seen: set[type]) -> bool:
 
 
 def _as_result(value: object) -> ToolResult:
-    from pydantic_core import to_json
+    from pydantic_core import to_jsonable_python
 
     if isinstance(value, ToolResult):
         return value
@@ -217,4 +220,4 @@ def _as_result(value: object) -> ToolResult:
     blocks = value if isinstance(value, list | tuple) else [value]
     if any(isinstance(block, Text | Image) for block in blocks):
         return ToolResult(tuple(b if isinstance(b, Text | Image) else Text(str(b)) for b in blocks))
-    return ToolResult.of(to_json(value, fallback=str).decode())
+    return ToolResult.of(json.dumps(to_jsonable_python(value, fallback=str), ensure_ascii=False))

@@ -1,5 +1,6 @@
 """Where an application steps into a run. A hook may be a plain or an async function."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
@@ -23,7 +24,14 @@ MaybeAwaitable: TypeAlias = T | Awaitable[T]
 
 
 async def awaited(value: MaybeAwaitable[T]) -> T:
-    return await value if isinstance(value, Awaitable) else value
+    """What an application's plain or async function returned."""
+    try:
+        return await value if isinstance(value, Awaitable) else value
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        # Nobody cancelled this task, so it is a failure like any other and must not end the task.
+        raise RuntimeError("Something that a hook or listener waited for was cancelled.") from error
 
 
 class PendingCall(Record, frozen=True):

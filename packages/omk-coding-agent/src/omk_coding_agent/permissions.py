@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias, get_args
 
 import anyio
 
+from omk_agent_core import untimed
 from omk_agent_core.records import Record
 
 Kind: TypeAlias = Literal[
@@ -93,9 +94,10 @@ class Permissions:
                 f"[{ask.kind}] {ask.reason} Nobody is here to approve it; "
                 f"the user can allow it with --allow {ask.rule!r}."
             )
-        async with self._asking:  # parallel calls that need the same thing ask once
-            if not self.grants(ask):
-                self._apply(ask, await self.approver(ask))
+        with untimed():  # a call does not time out while a person thinks
+            async with self._asking:  # parallel calls that need the same thing ask once
+                if not self.grants(ask):
+                    self._apply(ask, await self.approver(ask))
 
     def _apply(self, ask: Ask, answer: Answer) -> None:
         if answer.scope == "no":

@@ -106,10 +106,12 @@ class Batch:
         if self._abort.is_set or (cap and position >= cap):
             return
         with suppress(Exception):  # it fails again, with a result, when the batch runs
-            call = self._prepare(source)
+            tool, args = self._toolbox.prepare(source)
+            if not is_side_effect_free(tool, args):
+                return
+            call = _Call(source, tool, args, self._claims(tool, args))
             if (
-                is_side_effect_free(call.tool, call.args)
-                and call.claims != "exclusive"
+                call.claims != "exclusive"
                 and all(claim.access == "read" for claim in call.claims)
                 and not self._needs_authorization(call)
                 and not self._agent.stragglers.conflicting(call.claims)
@@ -144,12 +146,9 @@ class Batch:
             return self._early.pop(0)
         self.discard_early()
         try:
-            return self._prepare(source)
+            tool, args = self._toolbox.prepare(source)
         except Exception as error:
             return synthetic_result("failed", outcomes.describe(error))
-
-    def _prepare(self, source: ToolCall) -> _Call:
-        tool, args = self._toolbox.prepare(source)
         return _Call(source, tool, args, self._claims(tool, args))
 
     def _claims(self, tool: Tool, args: JsonObject) -> Claims:

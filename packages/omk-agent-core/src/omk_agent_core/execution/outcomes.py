@@ -13,6 +13,8 @@ def describe(error: BaseException) -> str:
     """A `ToolError` is written for the model. Other messages mean little without their type."""
     if isinstance(error, ToolError):
         return str(error)
+    if isinstance(error, BaseExceptionGroup):
+        return "\n".join(map(describe, error.exceptions))
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
 
 

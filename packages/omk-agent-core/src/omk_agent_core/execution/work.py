@@ -11,6 +11,7 @@ import anyio
 from omk_agent_core.claims import Claims
 from omk_agent_core.concurrency import spawn
 from omk_agent_core.events import ToolExecutionLateSettlement
+from omk_agent_core.execution.timer import Timer
 from omk_agent_core.listeners import Listeners
 from omk_agent_core.records import JsonObject
 from omk_agent_core.scheduling import conflicts
@@ -59,10 +60,9 @@ class Work:
     async def _run(self, tool: Tool, args: JsonObject, context: ToolContext) -> None:
         timer = None
         if self.timeout_ms:
-            timer = self._loop.call_later(self.timeout_ms / 1000, self._interrupt, "timeout")
-        self.error = asyncio.CancelledError(
-            "The tool was cancelled."
-        )  # unless it returns or raises
+            timer = Timer(self.timeout_ms / 1000, lambda: self._interrupt("timeout"))
+        # This stands unless the tool returns or raises something else.
+        self.error = asyncio.CancelledError("The tool was cancelled.")
         try:
             if not self.ending.done():
                 with self._scope:
@@ -72,7 +72,7 @@ class Work:
             self.error = error
         finally:
             if timer:
-                timer.cancel()
+                timer.pause()  # for good
             if not self.ending.done():
                 self.ending.set_result("ended")
 
