@@ -260,6 +260,15 @@ def test_unknown_types_roles_fields_and_blocks_are_kept_in_copies(store, tmp_pat
         assert lines_of(clone.path)[1:] == entries
 
 
+@pytest.mark.parametrize("usage", [None, {"input": "n/a"}, {"cost": {"total": None}}])
+def test_a_reply_whose_usage_is_unreadable_is_kept_with_its_usage_unknown(tmp_path, usage):
+    entry = said("kept", role="assistant", id="a", parentId=None)
+    entry["message"]["usage"] = usage
+    tree = read_session(write_lines(tmp_path / "s.jsonl", HEADER, entry))
+    (message,) = build_context(tree).messages
+    assert (message.text, message.usage.unknown) == ("kept", True)
+
+
 def test_an_applications_own_role_is_stored(session):
     class Note(Message, frozen=True, tag="note"):
         text: str

@@ -7,8 +7,8 @@ from typing import Literal, get_args
 
 import msgspec
 
-from omk_agent_core.messages import StopReason
-from omk_agent_core.records import JsonObject, Record
+from omk_agent_core.messages import Cost, StopReason, Usage
+from omk_agent_core.records import JsonObject, Record, to_wire
 from omk_coding_agent.sessions.entries import (
     VERSION,
     Entry,
@@ -29,7 +29,7 @@ _BLOCK_TYPES = {
 _REQUIRED: dict[str, JsonObject] = {
     "user": {"content": ""},
     "toolResult": {"content": [], "toolName": "", "isError": False},
-    "assistant": {"content": [], "api": "", "provider": "", "model": "", "usage": {}},
+    "assistant": {"content": [], "api": "", "provider": "", "model": ""},
 }
 
 
@@ -185,15 +185,20 @@ def _understood_part(stored: JsonObject) -> JsonObject:
     elif role in ("assistant", "toolResult"):
         message["content"] = [{"type": "text", "text": content}]
     if role == "assistant":
-        if isinstance(message["usage"], dict):
-            message["usage"] = usage = _without_nulls(message["usage"])
-            if isinstance(usage.get("cost"), dict):
-                usage["cost"] = _without_nulls(usage["cost"])
+        message["usage"] = _understood_usage(message.get("usage"))
         if message.get("stopReason") not in get_args(StopReason):
             message["stopReason"] = "stop"
     if not isinstance(message.get("timestamp"), int):
         message["timestamp"] = 0
     return message
+
+
+def _understood_usage(stored: object) -> JsonObject:
+    """A reply is worth keeping even if its figures are not."""
+    try:
+        return to_wire(msgspec.convert(stored, Usage, strict=False))
+    except msgspec.ValidationError:
+        return to_wire(Usage(cost=Cost(unknown=True), unknown=True))
 
 
 def _without_nulls(data: JsonObject) -> JsonObject:
