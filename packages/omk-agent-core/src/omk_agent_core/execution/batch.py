@@ -157,22 +157,23 @@ class Batch:
     async def _carry_out(self, index: int, executor: Executor, reply: AssistantMessage) -> None:
         call, source = self._calls[index], self._sources[index]
         if isinstance(call, ToolResult):
-            return await self._end(source, call)
+            await self._end(source, call)
+            return
+        planned = call.claims
         try:
-            refusal = None if call.work else await self._clear(call, index, executor, reply)
-            if refusal:
-                return await self._end(source, refusal)
-            async with executor.admitted(index):
-                await self._end(source, await self._execute(call, reply))
-                await self._tear_down(call)
+            if not call.work and (refusal := await self._clear(call, index, executor, reply)):
+                await self._end(source, refusal)
+            else:
+                async with executor.admitted(index):
+                    await self._end(source, await self._execute(call, reply))
+                    await self._tear_down(call)
         except OutOfOrderError as error:
             await self._end(source, _out_of_order(self._sources[error.later]))
         except Exception as error:
             failure = synthetic_result("failed", outcomes.describe(error), started=bool(call.work))
             await self._end(source, failure)
-        if call.claims == "exclusive":
+        if "exclusive" in (planned, call.claims):
             self._reclaim_after(index, executor)
-        return None
 
     async def _clear(
         self, call: _Call, index: int, executor: Executor, reply: AssistantMessage
@@ -244,9 +245,8 @@ class Batch:
         timeout_ms = self._options.timeout_ms(call.tool, call.args)
         self.running.add(source.id)
         await listeners.emit(ToolExecutionStart(source.id, source.name, copy_json(call.args)))
-        if not call.work and (
-            refusal := self._stopped()
-        ):  # a listener may have failed to record it
+        # A listener may have failed to record the start.
+        if not call.work and (refusal := self._stopped()):
             return refusal
 
         async def report(so_far: ToolResult) -> None:
