@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from omk_coding_agent.permissions import DeniedError
+from omk_agent_core.tools import ToolError
 from omk_coding_agent.sandbox.backends import NAMESPACES, candidates, parse_mode
 from omk_coding_agent.sandbox.environment import without_secrets
 from omk_coding_agent.sandbox.policy import Access, Policy
@@ -81,7 +81,7 @@ async def test_rules_apply_without_the_model_asking(rig):
     ],
 )
 async def test_with_nobody_to_ask_nothing_runs_and_the_flag_is_named(rig, arguments, rule):
-    with pytest.raises(DeniedError, match=f"--allow '?{rule}"):
+    with pytest.raises(ToolError, match=f"--allow '?{rule}"):
         await rig.ok("touch ran", **arguments)
     assert not (rig.workspace / "ran").exists()
 
@@ -96,7 +96,7 @@ async def test_an_approved_command_can_leave_the_sandbox(rig):
 @pytest.mark.parametrize("backend", ["landlock"])
 async def test_the_bounds_that_landlock_lacks_are_accepted_once(rig):
     rig.open(accept_landlock=False)
-    with pytest.raises(DeniedError, match=r"reach the network.*unsandboxed:landlock"):
+    with pytest.raises(ToolError, match=r"reach the network.*unsandboxed:landlock"):
         await rig.ok("true")
     rig.open(accept_landlock=False, answer="once")
     await rig.ok("true")
@@ -107,7 +107,7 @@ async def test_the_bounds_that_landlock_lacks_are_accepted_once(rig):
 @pytest.mark.parametrize("backend", ["none"])
 async def test_with_no_backend_each_command_is_asked_for_or_refused(rig, monkeypatch):
     monkeypatch.setenv("MY_TOKEN", "hunter2")
-    with pytest.raises(DeniedError, match=r"sandbox\.backend_missing.*--allow unsandboxed"):
+    with pytest.raises(ToolError, match=r"sandbox\.backend_missing.*--allow unsandboxed"):
         await rig.ok("touch ran")
     assert not (rig.workspace / "ran").exists()
     rig.open(answer="once")

@@ -174,9 +174,9 @@ async def test_rules_and_answers_apply_to_each_simple_command():
 @pytest.mark.anyio
 async def test_the_gate_stands_before_the_tool_and_the_users_commands_with_the_sandbox_off(rig):
     rig.open(deny=["command:touch *"])
-    for run in (rig.ok, rig.shell.run):
-        with pytest.raises(DeniedError, match="settings deny"):
-            await run("touch ran")
+    assert (await rig.fails("touch ran")).startswith("[command] ")
+    with pytest.raises(DeniedError, match="settings deny"):
+        await rig.shell.run("touch ran")
     assert not (rig.workspace / "ran").exists()
 
 

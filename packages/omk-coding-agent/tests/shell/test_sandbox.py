@@ -194,9 +194,7 @@ async def test_package_caches_are_private_and_last_from_one_session_to_the_next(
     await rig.shell.aclose()
     rig.open()
     assert await rig.ok("cat $UV_CACHE_DIR/x") == "kept\n"
-    rig.workspace = rig.outside
-    rig.open()
-    await rig.fails("cat $UV_CACHE_DIR/x")
+    assert not (rig.home / ".cache").exists()
 
 
 @pytest.mark.parametrize("backend", ["namespaces"])

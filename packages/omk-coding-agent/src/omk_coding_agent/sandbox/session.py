@@ -1,6 +1,5 @@
 """One session's sandbox: it picks a backend, asks for what goes beyond the bounds, and starts."""
 
-import hashlib
 import os
 import shutil
 from collections.abc import Collection, Mapping
@@ -62,9 +61,7 @@ class Sandbox:
         self._whole_env = environment.unattended(environ, bounds.workspace)
         self._safe_env = environment.without_secrets(self._whole_env, hide_env, pass_env)
         state_dir = Path(os.path.realpath(state_dir))
-        # One cache for each workspace, so that no project can poison another's.
-        digest = hashlib.sha256(os.fsencode(bounds.workspace)).hexdigest()[:16]
-        self._cache = state_dir / "cache" / digest
+        self._cache = state_dir / "cache"
         # Read once: a command must not be able to point git, and so the sandbox, somewhere new.
         self._git_dirs = bounds.git_directories()
         # An approval that comes later must not move commands away from the servers they started.

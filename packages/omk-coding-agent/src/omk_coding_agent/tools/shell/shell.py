@@ -13,6 +13,7 @@ from omk_agent_core.paths import resolve_path
 from omk_agent_core.records import JsonObject
 from omk_agent_core.tools import Tool, ToolContext, ToolError, ToolResult
 from omk_coding_agent.bounds import Bounds
+from omk_coding_agent.permissions import DeniedError
 from omk_coding_agent.sandbox.backends import SandboxState, candidates, parse_mode
 from omk_coding_agent.sandbox.policy import Access
 from omk_coding_agent.tools.shell import schemas
@@ -41,9 +42,9 @@ class Shell:
         pass_env: Collection[str] = (),
     ) -> None:
         """
-        `state_dir` holds package caches from one session to the next. `mode` is spelt as in
-        OMK_BASH_SANDBOX, and `backend` forces one. `hide_env` and `pass_env` name exceptions to
-        the rule that only secret-named variables are removed.
+        `state_dir` keeps package caches between sessions; give each workspace its own, so that no
+        project can poison another's. `mode` is spelt as in OMK_BASH_SANDBOX, and `backend` forces
+        one. `hide_env` and `pass_env` are exceptions to removing secret-named variables.
         """
         self._bounds = bounds
         self._state_dir = state_dir
@@ -136,13 +137,16 @@ class Shell:
             git_config=arguments.get("gitConfig", False),
             unsandboxed=arguments.get("unsandboxed", False),
         )
-        outcome = await self._executor.run(
-            arguments["command"],
-            wanted,
-            lambda text: context.update(ToolResult.of(text)),
-            arguments.get("timeout") or self._default_timeout,
-            None,
-        )
+        try:
+            outcome = await self._executor.run(
+                arguments["command"],
+                wanted,
+                lambda text: context.update(ToolResult.of(text)),
+                arguments.get("timeout") or self._default_timeout,
+                None,
+            )
+        except DeniedError as denial:
+            raise ToolError(str(denial)) from None
         if outcome.result.exit_code != 0:
             raise ToolError(outcome.text, outcome.details)
         return ToolResult.of(outcome.text or "(no output)", outcome.details)
