@@ -170,6 +170,7 @@ SHAPES = {
     "neither": ([fragment({"a": 1}, "read"), fragment("", "ls")], [A, ("ls", {})]),
     "named each time": ([fragment(part, "read", index=0) for part in ('{"a"', ":1}", "")], [A]),
     "name late": ([fragment(index=0, id="x"), fragment('{"a":1}', "read", index=0)], [A]),
+    "ID late": ([fragment("", "read", index=0), fragment('{"a":1}', index=0, id="x")], [A]),
     "repeated whole": ([fragment('{"a":1}', "read", index=0, id="x")] * 2, [A]),
     "placeholder": ([fragment("{}", "read", index=0, id="x"), fragment('{"a":1}', index=0)], [A]),
 }

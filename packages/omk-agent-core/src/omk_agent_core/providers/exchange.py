@@ -1,6 +1,7 @@
 """One reply, over as many requests as it takes: retries, remedies and continuations."""
 
 import json
+import random
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
 from functools import partial
@@ -27,12 +28,14 @@ _FULL_WINDOW = 0.99
 
 
 class Exchange:
+    """Every request writes into one builder, so the consumer sees a single reply."""
+
     def __init__(
         self,
         request: Request,
         transport: Transport,
         histories: Histories,
-        retry: RetryPolicy | None,
+        retry: RetryPolicy,
     ) -> None:
         self._request = request
         self._transport = transport
@@ -125,13 +128,8 @@ class Exchange:
     async def _recover(self, fault: Fault) -> bool:
         """Whether to send the request again, after a failure that showed nothing."""
         if fault.failure.retryable:
-            import random
-
             self._retries += 1
-            policy = self._retry
-            delay = (
-                policy.delay_ms(fault.failure, self._retries, random.random()) if policy else None
-            )
+            delay = self._retry.delay_ms(fault.failure, self._retries, random.random())
             if delay is not None:
                 await anyio.sleep(delay / 1000)
             return delay is not None

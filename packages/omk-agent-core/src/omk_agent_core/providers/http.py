@@ -30,7 +30,7 @@ class HttpProvider:
         cache_retention: Literal["short", "long"] = "short",
     ) -> None:
         self._transport = Transport(idle_timeout_ms, timeout_ms)
-        self._retry = retry
+        self._retry = retry or RetryPolicy(max_retries=0)
         self._histories = Histories(long_cache=cache_retention == "long")
 
     def stream(self, request: Request) -> AsyncGenerator[ReplyEvent, None]:

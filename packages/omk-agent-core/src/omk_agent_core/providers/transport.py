@@ -1,6 +1,6 @@
 """The only module that touches the network.
 
-It uses httpcore2, the connection pool under httpx2, which imports in a third of the time. It
+It uses httpcore2, the connection pool under httpx2, to spare each run the import of the rest. That
 follows no redirect and keeps no cookie, so a header goes only to the URL it was given for.
 """
 

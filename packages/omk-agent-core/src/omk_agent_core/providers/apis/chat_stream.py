@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from omk_agent_core.messages import Cost, Usage
 from omk_agent_core.providers.apis.base import Decoder, Finished, usage_of
-from omk_agent_core.providers.builder import CallBlock, ProseBlock, ReplyBuilder
+from omk_agent_core.providers.builder import LOCAL_ID_PREFIX, CallBlock, ProseBlock, ReplyBuilder
 from omk_agent_core.providers.faults import Fault, reported_fault
 from omk_agent_core.records import JsonObject
 
@@ -180,11 +180,12 @@ class ChatDecoder(Decoder):
 
     def _continued(self, call: _Call, name: str, has_arguments: bool) -> CallBlock | None:
         """The call that a fragment belongs to, or None if it starts one."""
-        if call.id:
-            return self._by_id.get((call.index, call.id))
-        if not name:
-            return self._by_index.get(call.index) or self._by_index.get(None)
         block = self._by_index.get(call.index)
+        if call.id:
+            late_id = block and not name and block.id.startswith(LOCAL_ID_PREFIX)
+            return block if late_id else self._by_id.get((call.index, call.id))
+        if not name:
+            return block or self._by_index.get(None)
         continues = block and block.name in ("", name) and (block.open or not has_arguments)
         return block if continues else None
 
