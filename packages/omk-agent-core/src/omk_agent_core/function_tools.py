@@ -28,9 +28,7 @@ from omk_agent_core.records import JsonObject
 from omk_agent_core.tools import Tool, ToolContext, ToolError, ToolResult
 
 if TYPE_CHECKING:
-    from pydantic import BaseModel
-    from pydantic_core import CoreSchema
-    from pydantic_core.core_schema import ValidationInfo
+    from pydantic import BaseModel, GetCoreSchemaHandler, ValidationInfo
 
 
 class _ClaimedPath:
@@ -39,14 +37,11 @@ class _ClaimedPath:
     def __init__(self, claim: Callable[[Path], Claim]) -> None:
         self._claim = claim
 
-    def __get_pydantic_core_schema__(self, *_: object) -> "CoreSchema":
-        from pydantic_core import core_schema
+    def __get_pydantic_core_schema__(self, source: type, handler: "GetCoreSchemaHandler") -> object:
+        from pydantic import PlainValidator
 
-        return core_schema.with_info_plain_validator_function(
-            self._validate,
-            json_schema_input_schema=core_schema.str_schema(),
-            serialization=core_schema.to_string_ser_schema(),
-        )
+        validator = PlainValidator(self._validate, json_schema_input_type=str)
+        return validator.__get_pydantic_core_schema__(source, handler)
 
     def _validate(self, written: object, info: "ValidationInfo") -> Path:
         if not isinstance(written, str | Path):
@@ -211,7 +206,7 @@ def _holds_path(annotation: object, seen: set[type]) -> bool:
 
 
 def _as_result(value: object) -> ToolResult:
-    from pydantic_core import to_jsonable_python
+    from pydantic import TypeAdapter
 
     if isinstance(value, ToolResult):
         return value
@@ -220,4 +215,5 @@ def _as_result(value: object) -> ToolResult:
     blocks = value if isinstance(value, list | tuple) else [value]
     if any(isinstance(block, Text | Image) for block in blocks):
         return ToolResult(tuple(b if isinstance(b, Text | Image) else Text(str(b)) for b in blocks))
-    return ToolResult.of(json.dumps(to_jsonable_python(value, fallback=str), ensure_ascii=False))
+    plain = TypeAdapter(Any).dump_python(value, mode="json", fallback=str)
+    return ToolResult.of(json.dumps(plain, ensure_ascii=False))
