@@ -98,6 +98,7 @@ class Bounds:
         """The real path of `path` if it may be written, asking if need be; else `DeniedError`."""
         real = real_path(path)
         self._refuse_denied("write", path, real)
+        self._refuse_denied("read", path, real)
         if holder := self._protecting(real) or self._hiding(real):
             reason = f"{real} is protected: changing it can run code outside the sandbox."
             await self._require_by_name(Ask("write", str(real), reason), holder)

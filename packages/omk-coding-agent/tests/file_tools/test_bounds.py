@@ -63,7 +63,8 @@ async def test_deny_rules_beat_everything_and_follow_links(tmp_path):
     desk = Desk(tmp_path, allow=["read", "write"], deny=deny, answer="once")
     desk.put(".env")
     (desk.root / "alias").symlink_to("vendor")
-    for tool, path in (("read", ".env"), ("write", "alias/a/b"), ("write", "a/uv.lock")):
+    calls = (("read", ".env"), ("write", ".env"), ("write", "alias/a/b"), ("write", "a/uv.lock"))
+    for tool, path in calls:
         with pytest.raises(ToolError, match="settings deny"):
             await desk.call(tool, path=path, content="")
     assert not desk.asked

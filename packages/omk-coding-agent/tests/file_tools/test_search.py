@@ -109,5 +109,4 @@ async def test_cancelling_a_search_ends_its_process(desk):
     ],
 )
 def test_globs(pattern, matches, misses):
-    assert Glob(pattern).matches(matches)
-    assert not Glob(pattern).matches(misses)
+    assert list(Glob(pattern).select([matches, misses])) == [matches]

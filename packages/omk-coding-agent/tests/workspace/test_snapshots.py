@@ -94,7 +94,7 @@ async def test_the_users_repository_is_not_written_and_none_of_its_programs_run(
 async def test_a_seeded_snapshot_hashes_nothing_and_outlives_the_repository(
     root, snapshots, monkeypatch, hard_links
 ):
-    def refuse(*_):
+    def refuse(*_, **__):
         raise OSError(errno.EXDEV, "another file system")
 
     if not hard_links:

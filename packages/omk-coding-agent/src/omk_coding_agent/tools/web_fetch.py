@@ -2,11 +2,11 @@
 
 import ipaddress
 import re
+import sys
 from functools import partial
 from typing import TYPE_CHECKING
 
 import anyio
-import anyio.to_thread
 
 from omk_agent_core.claims import Claim
 from omk_agent_core.records import JsonObject, Record
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 MAX_BODY_BYTES = 2 << 20
 MAX_REDIRECTS = 5
 REQUEST_SECONDS = 30
+CONVERSION_SECONDS = 20
 _HEADERS = {
     "accept": "text/markdown, text/html;q=0.9, */*;q=0.8",
     "accept-encoding": "gzip",
@@ -63,7 +64,7 @@ async def _execute(permissions: Permissions, args: JsonObject, _: ToolContext) -
         raise ToolError(f"{args['url']} took more than {REQUEST_SECONDS} seconds.") from error
     except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
         raise ToolError(f"{args['url']} could not be fetched: {error or repr(error)}") from error
-    text = await anyio.to_thread.run_sync(_as_text, page)
+    text = await _as_text(page)
     details = {"url": page.url, "status": page.status}
     if page.status >= 300:
         raise ToolError(f"{page.url} answered with status {page.status}.\n{text[:2000]}", details)
@@ -140,21 +141,12 @@ async def _download(response: "httpx2.Response") -> _Page:
     )
 
 
-def _as_text(page: _Page) -> str:
+async def _as_text(page: _Page) -> str:
     if "html" not in page.media_type:
         return page.body.decode(page.charset or "utf-8-sig", "replace")
-    from bs4 import BeautifulSoup
-    from bs4.dammit import EncodingDetector
-    from markdownify import MarkdownConverter
-
-    declared = page.charset or EncodingDetector.find_declared_encoding(page.body, is_html=True)
-    soup = BeautifulSoup(page.body, "html.parser", from_encoding=declared or "utf-8")
-    for unseen in soup.select("script, style, template, svg, img[src^='data:']"):
-        unseen.extract()
-    converter = MarkdownConverter(
-        heading_style="ATX", escape_underscores=False, escape_asterisks=False
-    )
-    try:
-        return converter.convert_soup(soup).strip()
-    except RecursionError:  # tags that are never closed nest without end
-        return soup.get_text("\n", strip=True)
+    command = [sys.executable, "-P", "-m", "omk_coding_agent.tools.html_text", page.charset or ""]
+    with anyio.move_on_after(CONVERSION_SECONDS):
+        done = await anyio.run_process(command, input=page.body or b" ", check=False)
+        if done.returncode == 0:
+            return done.stdout.decode()
+    raise ToolError(f"The HTML of {page.url} is too complex to turn into text.")

@@ -1,7 +1,6 @@
 """Git as a storage engine: our directory and our configuration, so nothing of the user's runs."""
 
 import os
-import re
 import subprocess
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -63,10 +62,6 @@ async def ask_users_git(workspace: Path, *arguments: str) -> bytes:
     passive = ["-c", "core.fsmonitor=", "-c", "protocol.allow=never"]
     done = await _spawn([*passive, *arguments], workspace, b"", keep)
     return done.stdout if done.returncode == 0 else b""
-
-
-async def git_version(workspace: Path) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(rb"\d+", await ask_users_git(workspace, "version"))[:2]))
 
 
 async def create_directory(directory: Path, object_format: str) -> None:

@@ -2,16 +2,18 @@
 
 import os
 import stat
+from collections.abc import Iterator
+from contextlib import suppress
 
 import anyio
 import anyio.to_thread
 import msgspec
 
+from omk_coding_agent.workspace.disk import open_file
 from omk_coding_agent.workspace.git import (
     Git,
     SnapshotError,
     ask_users_git,
-    git_version,
     join_paths,
     split_paths,
 )
@@ -23,8 +25,7 @@ MAX_NEW_BYTES = 512 << 20
 MAX_NEW_FILES = 250_000
 _BLOCK_BYTES = 4096
 _PACKED_FROM = 200
-_BATCH_FILES = 5000
-"""Git takes quadratic time over the files that it packs in one go."""
+_PACK_BYTES = 16 << 20
 _ADD = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
 _UNTRACKED = ("ls-files", "-z", "--others", "--exclude-standard")
 
@@ -164,11 +165,23 @@ class Index:
         return self._real_folders[folder]
 
     async def _store(self, paths: list[str]) -> None:
-        # Git packs "big" files as it goes, and one pack is far quicker than many small files.
-        packed = len(paths) >= _PACKED_FROM and await git_version(self._git.workspace) >= (2, 37)
-        options = ("-c", "core.bigFileThreshold=1") if packed else ()
-        for start in range(0, len(paths), _BATCH_FILES):
-            await self._git.paths(*options, *_ADD, stdin=paths[start : start + _BATCH_FILES])
+        # One pack is far quicker and smaller than a file for each object. Git then finds that it
+        # has them already, and stores whatever has changed meanwhile in the usual way.
+        waiting = iter(paths if len(paths) >= _PACKED_FROM else ())
+        while blobs := await anyio.to_thread.run_sync(self._next_blobs, waiting):
+            await self._git.run("fast-import", "--quiet", "--depth=0", stdin=blobs)
+        if paths:
+            await self._git.paths(*_ADD, stdin=paths)
+
+    def _next_blobs(self, paths: Iterator[str]) -> bytes:
+        blobs = bytearray()
+        for path in paths:
+            with suppress(OSError), open_file(self._git.workspace / path) as file:
+                content = file.read(min(os.fstat(file.fileno()).st_size, MAX_FILE_BYTES))
+                blobs += b"blob\ndata %d\n%b\n" % (len(content), content)
+            if len(blobs) >= _PACK_BYTES:
+                break
+        return bytes(blobs)
 
     async def _ignored_among(self, paths: list[str]) -> list[str]:
         # Each is given as ./path, since a leading colon would be read as pathspec magic.

@@ -3,12 +3,16 @@
 import os
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import anyio.to_thread
 
+from omk_coding_agent.workspace.disk import open_folder, real_path
 from omk_coding_agent.workspace.git import Git, ask_users_git, split_paths
 
+_LINKING_THREADS = 4
 # Entries that git would not compare with the disk: submodules, conflicts, assumed or sparse files.
 _UNUSUAL_ENTRY = re.compile(rb"\0(?!H 1[02])[^\t\0]*\t([^\0]*)")
 _OBJECT_ID = re.compile(rb"\0H 1[02]\d+ (\w+)")
@@ -45,17 +49,24 @@ def _link_objects(objects: Path, directory: Path) -> bool:
     """Hard links cost no space, and keep the objects when the user's git collects them."""
     if (objects / "info/alternates").exists():
         return False
+    link = partial(_link_folder, objects, directory / "objects")
     try:
-        for folder in sorted(os.listdir(objects)):  # packs last: a gc moves objects into them
-            if len(folder) == 2 or folder == "pack":
-                source, target = f"{objects}/{folder}", f"{directory}/objects/{folder}"
-                os.makedirs(target, exist_ok=True)
-                for name in set(os.listdir(source)).difference(os.listdir(target)):
-                    if folder != "pack" or name.endswith((".pack", ".idx")):
-                        os.link(f"{source}/{name}", f"{target}/{name}")
+        with ThreadPoolExecutor(_LINKING_THREADS) as pool:
+            list(pool.map(link, [folder for folder in os.listdir(objects) if len(folder) == 2]))
+        link("pack")  # last, since a gc moves the others into it
     except OSError:  # another file system, or a gc under way
         return False
     return True
+
+
+def _link_folder(objects: Path, ours: Path, folder: str) -> None:
+    with (
+        open_folder(real_path(objects / folder)) as source,
+        open_folder(real_path(ours / folder), create=True) as target,
+    ):
+        for name in set(os.listdir(objects / folder)).difference(os.listdir(ours / folder)):
+            if folder != "pack" or name.endswith((".pack", ".idx")):
+                os.link(name, name, src_dir_fd=source, dst_dir_fd=target)
 
 
 async def _may_convert(git: Git, common: Path, listing: bytes) -> bool:

@@ -1,6 +1,7 @@
 """Glob patterns over relative paths, in time that no pattern can blow up."""
 
 import re
+from collections.abc import Iterable, Iterator
 from fnmatch import translate
 
 from omk_agent_core.tools import ToolError
@@ -16,7 +17,11 @@ class Glob:
     def __init__(self, pattern: str) -> None:
         self._alternatives = [_Alternative(text) for text in _expand(pattern)]
 
-    def matches(self, path: str) -> bool:
+    def select(self, paths: Iterable[str]) -> Iterator[str]:
+        prefixes = tuple(alternative.prefix for alternative in self._alternatives)
+        return filter(self._matches, [path for path in paths if path.startswith(prefixes)])
+
+    def _matches(self, path: str) -> bool:
         folder, _, name = path.rpartition("/")
         for alternative in self._alternatives:
             if alternative.matches_name(name) and alternative.matches_folder(folder):
@@ -39,6 +44,7 @@ class _Alternative:
         if parts[-1] == "**":
             parts.append("*")
         *folders, self.name = parts
+        self.prefix = re.split(r"[*?[]", "/".join(parts), maxsplit=1)[0]
         self.matches_name = _compile(self.name).match
         self._folders = [None if part == "**" else _compile(part) for part in folders]
         self._known: dict[str, bool] = {}

@@ -2,9 +2,8 @@
 
 import re
 import unicodedata
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import accumulate, islice
@@ -12,11 +11,7 @@ from itertools import accumulate, islice
 from omk_agent_core.records import Record
 from omk_agent_core.tools import ToolError
 
-_PLAIN = {
-    **dict.fromkeys(map(ord, "‘’‚‛"), "'"),
-    **dict.fromkeys(map(ord, "“”„‟"), '"'),
-    **dict.fromkeys(map(ord, "‐‑‒–—―−"), "-"),
-}
+_PLAIN = {"'": re.compile("[‘’‚‛]"), '"': re.compile("[“”„‟]"), "-": re.compile("[‐‑‒–—―−]")}
 _BLANKS = " \t"
 _MOST_PLACES = 10
 _MOST_SHOWN_LINES = 20
@@ -43,28 +38,28 @@ class Document:
 
     def locate(self, old: str, name: str) -> Span:
         """The one place of `old`, whose line endings are LF. `name` is for the error."""
-        spans = self._exact.search(re.escape(old))
-        tolerant = not spans
-        if tolerant and old.strip():
-            spans = self._loose.search(_loose_pattern(old))
-        if not spans:
-            raise ToolError(f"{name} was not found. {self._nearest(old)}")
-        if len(spans) > 1:
-            lines = ", ".join(str(self.line_at(start) + 1) for start, _ in spans)
-            more = ", and perhaps more" if len(spans) == _MOST_PLACES else ""
+        view, places = self._exact, self._exact.search(re.escape(old))
+        if not places and old.strip():
+            view, places = self._loose, self._loose.search(_loose_pattern(old))
+        if len(places) > 1:
+            lines = ", ".join(str(view.line_at(start) + 1) for start, _ in places)
+            more = ", and perhaps more" if len(places) == _MOST_PLACES else ""
             raise ToolError(
                 f"{name} occurs more than once, at lines {lines}{more}. "
                 "Include nearby text to make it unique."
             )
-        return Span(*spans[0], tolerant)
+        start, end = map(view.real_offset, places[0]) if places else (None, None)
+        if start is None or end is None:
+            raise ToolError(f"{name} was not found. {self._nearest(old)}")
+        return Span(start, end, tolerant=view.loose)
 
     @cached_property
     def _exact(self) -> "_View":
-        return _View(self, str, trailing="")
+        return _View(self, loose=False)
 
     @cached_property
     def _loose(self) -> "_View":
-        return _View(self, _fold, trailing=_BLANKS)
+        return _View(self, loose=True)
 
     def _nearest(self, old: str) -> str:
         wanted = old.strip("\n").split("\n")
@@ -83,7 +78,7 @@ class Document:
     def _best_alignment(self, wanted: list[str]) -> int | None:
         """Each line that agrees but for whitespace votes for the start that it implies."""
         positions = {line: index for index, line in enumerate(wanted) if line}
-        squeezed = [_squeeze(line) for line in self.lines]
+        squeezed = _squeeze(self.text).split("\n")
         votes = Counter(n - positions[line] for n, line in enumerate(squeezed) if line in positions)
         if votes:
             return max(0, votes.most_common(1)[0][0])
@@ -94,52 +89,59 @@ class Document:
 
 
 class _View:
-    """The document with each line folded, and the way back to its real offsets."""
+    """The document as it is searched, line for line, and the way back to its real offsets."""
 
-    def __init__(self, document: Document, fold: Callable[[str], str], trailing: str) -> None:
+    def __init__(self, document: Document, *, loose: bool) -> None:
+        self.loose = loose
         self._document = document
-        self._fold = fold
-        *ended, last = document.lines
-        bodies = [*(line.removesuffix("\r") for line in ended), last]
-        lines = [fold(line).rstrip(trailing) for line in bodies]
-        self._text = "\n".join(lines)
-        self._starts = _line_starts(lines)
+        self._text = document.text.replace("\r\n", "\n")
+        if loose:
+            self._text = "\n".join(line.rstrip(_BLANKS) for line in _fold(self._text).split("\n"))
+        unchanged = self._text == document.text
+        self._starts = document.starts if unchanged else _line_starts(self._text.split("\n"))
 
     def search(self, pattern: str) -> list[tuple[int, int]]:
         """The first few places, overlapping ones included."""
         regex = re.compile(pattern, re.MULTILINE)
-        spans: list[tuple[int, int]] = []
+        places: list[tuple[int, int]] = []
         match = regex.search(self._text)
-        while match and len(spans) < _MOST_PLACES:
-            start, end = self._real_offset(match.start()), self._real_offset(match.end())
-            if start is not None and end is not None:
-                spans.append((start, end))
+        while match and len(places) < _MOST_PLACES:
+            places.append(match.span())
             match = regex.search(self._text, match.start() + 1)
-        return spans
+        return places
 
-    def _real_offset(self, offset: int) -> int | None:
-        """None in the middle of what one character folded to, such as the ligature ﬁ."""
-        index = bisect_right(self._starts, offset) - 1
-        line, wanted = self._document.lines[index], offset - self._starts[index]
+    def line_at(self, offset: int) -> int:
+        return bisect_right(self._starts, offset) - 1
 
-        def folded_length(column: int) -> int:
-            return len(self._fold(line[:column]))
+    def real_offset(self, offset: int) -> int | None:
+        index = self.line_at(offset)
+        column: int | None = offset - self._starts[index]
+        if self.loose and column:
+            column = _unfolded_column(self._document.lines[index], column)
+        return None if column is None else self._document.starts[index] + column
 
-        columns = range(len(line) + 1)
-        column = bisect_left(columns, wanted, key=folded_length)
-        if folded_length(column) != wanted:
-            return None
-        # Combining marks that folded into the last letter go with it.
-        column = bisect_right(columns, wanted, lo=column, key=folded_length) - 1
-        return self._document.starts[index] + column
+
+def _unfolded_column(line: str, folded_column: int) -> int | None:
+    """None in the middle of what one character folded to, such as the ligature ﬁ."""
+
+    def folded_length(column: int) -> int:
+        return len(unicodedata.normalize("NFKC", line[:column]))
+
+    # The last such column, so that the marks which folded into a letter go with it.
+    column = bisect_right(range(len(line) + 1), folded_column, key=folded_length) - 1
+    return column if folded_length(column) == folded_column else None
 
 
 def _line_starts(lines: list[str]) -> list[int]:
     return list(accumulate((len(line) + 1 for line in lines[:-1]), initial=0))
 
 
-def _fold(line: str) -> str:
-    return line if line.isascii() else unicodedata.normalize("NFKC", line).translate(_PLAIN)
+def _fold(text: str) -> str:
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text)
+        for plain, typographic in _PLAIN.items():
+            text = typographic.sub(plain, text)
+    return text
 
 
 def _loose_pattern(old: str) -> str:
@@ -150,8 +152,8 @@ def _loose_pattern(old: str) -> str:
     return pattern if body == last else f"{pattern}(?:{re.escape(last[len(body) :])}|$)"
 
 
-def _squeeze(line: str) -> str:
-    return "".join(_fold(line).split())
+def _squeeze(text: str) -> str:
+    return _fold(text).replace(" ", "").replace("\t", "").replace("\r", "")
 
 
 def _difference(pairs: list[tuple[str, str]]) -> str:

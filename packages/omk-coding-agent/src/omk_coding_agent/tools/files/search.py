@@ -55,11 +55,11 @@ async def find(bounds: Bounds, target: Target, args: JsonObject) -> ToolResult:
     if pattern.endswith("/"):
         glob = Glob(pattern.rstrip("/"))
         folders = _folders(await ripgrep.list_files(root, ["--files"], ["*"]))
-        found = [f"{folder}/" for folder in folders if glob.matches(folder)]
+        found = [f"{folder}/" for folder in glob.select(folders)]
     else:
         glob = Glob(pattern)
         files = await ripgrep.list_files(root, ["--files"], glob.name_filters())
-        found = files if pattern in ("*", "**", "**/*") else list(filter(glob.matches, files))
+        found = files if pattern in ("*", "**", "**/*") else list(glob.select(files))
     paths = list(islice((p for p in sorted(found) if not bounds.hides(root / p)), limit + 1))
     note = _more(limit, "results") if len(paths) > limit else ""
     return _listing(paths[:limit], f"Nothing matches {pattern} below {target.shown}.", note)
@@ -96,7 +96,7 @@ async def _matching_files(root: Path, pattern: list[str], wanted: str) -> Iterab
         return sorted(await ripgrep.list_files(root, [*options, f"--glob={wanted}"], ["*"]))
     glob = Glob(f"{wanted}**" if wanted.endswith("/") else wanted.removeprefix(f"{root}/"))
     files = await ripgrep.list_files(root, options, glob.name_filters())
-    return filter(glob.matches, sorted(files))
+    return glob.select(sorted(files))
 
 
 async def _matching_lines(
