@@ -19,6 +19,7 @@ from omk_coding_agent.runner.hook_events import Input, UserBash
 from omk_coding_agent.runner.hooks import HookRegistry, Listener
 from omk_coding_agent.runner.live_work import LiveWork
 from omk_coding_agent.runner.ports import Ports
+from omk_coding_agent.runner.ports.context_source import ContextSources
 from omk_coding_agent.runner.prompt_run import PromptResult, PromptRun
 from omk_coding_agent.runner.services import Services
 from omk_coding_agent.runner.system_prompt import build_system_prompt
@@ -46,6 +47,7 @@ class Runtime:
         self.ports = Ports()
         self.tools = Toolbox(services.options)
         self.commands: dict[str, Command] = {}
+        self.context_sources = ContextSources()
         self.prompt_sections: list[Callable[[], str]] = []
         """Parts of the system prompt, asked for before each prompt."""
         self.auto_retry = services.settings.retry.enabled
@@ -77,8 +79,12 @@ class Runtime:
 
     @property
     def system_prompt(self) -> str:
+        return self.system_prompt_for("")
+
+    def system_prompt_for(self, prompt: str) -> str:
         started = self.conversation.session.header.timestamp
-        return build_system_prompt(self.services, started, (get() for get in self.prompt_sections))
+        sections = (self.context_sources.section(prompt), *(get() for get in self.prompt_sections))
+        return build_system_prompt(self.services, started, sections)
 
     async def prompt(
         self,
@@ -214,14 +220,14 @@ class Runtime:
     async def _run_prompt(
         self, message: Message, on_accepted: Callable[[], object]
     ) -> PromptResult:
-        system_prompt = self.system_prompt
+        text = message.text if isinstance(message, UserMessage) else ""
+        system_prompt = self.system_prompt_for(text)
         self._occupied = anyio.Event()
         self.run = run = PromptRun(
             self.conversation, self.services, self.hooks, self.tools, auto_retry=self.auto_retry
         )
         try:
             on_accepted()
-            text = message.text if isinstance(message, UserMessage) else ""
             await run.work_on(text, message, system_prompt)
         finally:
             with anyio.CancelScope(shield=True):
