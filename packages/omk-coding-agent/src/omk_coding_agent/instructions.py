@@ -4,15 +4,16 @@ import os
 from pathlib import Path
 
 from omk_coding_agent.runner.extension import Extension
+from omk_coding_agent.runner.ports.context_source import ContextItem
 from omk_coding_agent.settings.files import ConfigError, read_text
 
 _NAMES = ("AGENTS.md", "AGENTS.MD", "agents.md", "CLAUDE.md", "CLAUDE.MD", "claude.md")
 _OVERRIDE = "AGENTS.override.md"
-_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def setup(omk: Extension) -> None:
-    agent_dir, blocks = omk.services.places.agent_dir, {}
+    agent_dir = omk.services.places.agent_dir
+    items: dict[Path, ContextItem] = {}
     for folder in (agent_dir, *reversed(omk.cwd.parents), omk.cwd):
         for path in _files_in(folder):
             try:
@@ -20,16 +21,17 @@ def setup(omk: Extension) -> None:
                 real = path.resolve()
                 if folder != agent_dir and not _may_follow(omk, folder, real):
                     raise ConfigError(f"{path} is a link to {real}, outside its project.")
-                if real not in blocks and (text := (read_text(path) or "").strip()):
-                    name = str(path).translate(_ESCAPES).replace('"', "&quot;")
-                    blocks[real] = f'<file path="{name}">\n{text.translate(_ESCAPES)}\n</file>'
+                if real not in items and (text := (read_text(path) or "").strip()):
+                    items[real] = ContextItem(
+                        kind="instructions",
+                        name=str(path),
+                        text=text,
+                        path=path,
+                        is_global=folder == agent_dir,
+                    )
             except ConfigError as error:
                 omk.ui.notify(f"{error} It is left out.", "warning")
-    if blocks:
-        omk.add_prompt_section(
-            "Follow these instructions. Later files are closer to the work, and win.\n"
-            f"<project_instructions>\n{chr(10).join(blocks.values())}\n</project_instructions>"
-        )
+    omk.runtime.context_sources.add(items.values)
 
 
 def _files_in(folder: Path) -> list[Path]:
