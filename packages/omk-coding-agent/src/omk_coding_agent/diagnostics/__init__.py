@@ -1,0 +1,1 @@
+"""The checks behind `omk doctor` and `omk provider doctor`."""
