@@ -26,6 +26,8 @@ MAX_NEW_FILES = 250_000
 _BLOCK_BYTES = 4096
 _PACKED_FROM = 200
 _PACK_BYTES = 16 << 20
+# Or glibc returns zlib's buffers to the kernel after every file, which is most of the time taken.
+_KEEP_HEAP = {"MALLOC_TOP_PAD_": str(16 << 20)}
 _ADD = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
 _UNTRACKED = ("ls-files", "-z", "--others", "--exclude-standard")
 
@@ -169,7 +171,7 @@ class Index:
         # has them already, and stores whatever has changed meanwhile in the usual way.
         waiting = iter(paths if len(paths) >= _PACKED_FROM else ())
         while blobs := await anyio.to_thread.run_sync(self._next_blobs, waiting):
-            await self._git.run("fast-import", "--quiet", "--depth=0", stdin=blobs)
+            await self._git.run("fast-import", "--quiet", "--depth=0", stdin=blobs, env=_KEEP_HEAP)
         if paths:
             await self._git.paths(*_ADD, stdin=paths)
 
