@@ -3,6 +3,7 @@
 A program of its own, because some pages take quadratic time and only a process can be stopped.
 """
 
+import re
 import sys
 
 from bs4 import BeautifulSoup
@@ -13,7 +14,8 @@ from markdownify import MarkdownConverter
 def to_markdown(html: bytes, charset: str) -> str:
     declared = charset or EncodingDetector.find_declared_encoding(html, is_html=True)
     soup = BeautifulSoup(html, "html.parser", from_encoding=declared or "utf-8")
-    for unseen in soup.select("script, style, template, svg, img[src^='data:']"):
+    embedded = soup.find_all("img", src=re.compile("^data:"))
+    for unseen in (*soup.find_all(["script", "style", "template", "svg"]), *embedded):
         unseen.extract()
     converter = MarkdownConverter(
         heading_style="ATX", escape_underscores=False, escape_asterisks=False

@@ -147,6 +147,8 @@ async def _as_text(page: _Page) -> str:
     command = [sys.executable, "-P", "-m", "omk_coding_agent.tools.html_text", page.charset or ""]
     with anyio.move_on_after(CONVERSION_SECONDS):
         done = await anyio.run_process(command, input=page.body or b" ", check=False)
-        if done.returncode == 0:
-            return done.stdout.decode()
+        if done.returncode:
+            cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise ToolError(f"The HTML of {page.url} could not be turned into text. {cause}")
+        return done.stdout.decode()
     raise ToolError(f"The HTML of {page.url} is too complex to turn into text.")
