@@ -4,7 +4,7 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(abspath $(dir $(UV))):$(PATH)
 
-.PHONY: setup demo test lint wheels
+.PHONY: setup demo test lint wheels check-installs
 
 setup: $(UV)
 	$(UV) sync --quiet --all-packages --all-extras --compile-bytecode
@@ -32,3 +32,6 @@ test: lint
 
 wheels: $(UV)
 	$(UV) build --quiet --all-packages --wheel --out-dir dist
+
+check-installs: setup
+	$(BIN)/python tools/check_installs.py
