@@ -22,6 +22,7 @@ from okf_harness_core.documents.slugs import anchor_key, slug
 # definition may be an entry of `sources`.
 _OPTIONS = pyromark.Options.ENABLE_TABLES | pyromark.Options.ENABLE_OLD_FOOTNOTES
 _INLINE = frozenset(("Emphasis", "Strong"))
+_PLAIN_BLOCKS = frozenset(("Paragraph", "List", "Table", "TableHead", "TableRow", "TableCell"))
 _CONTAINERS = frozenset(("BlockQuote", "Item"))
 _MAX_HEADING = 500
 
@@ -58,28 +59,31 @@ class Body:
         self._walk(pyromark.events_with_range(text, options=_OPTIONS | wikilinks, merge_text=True))
         self.prose = "".join(self._parts)
         self.sections = _nest(self._headings, len(text))
-        self.anchors += (anchor_key(section.id) for section in self.sections)
+        self.anchors += (section.id.replace("-", "") for section in self.sections)
 
     def _walk(self, events: Iterable[tuple[Any, Any]]) -> None:
+        add = self._parts.append
         for event, span in events:
             if isinstance(event, str):
-                self._parts.append("\n")
+                add("\n")
                 continue
-            ((kind, value),) = event.items()
-            if kind in ("Start", "End"):
+            kind, value = event.popitem()
+            if kind == "Text" or kind == "Code":
+                add(value)
+                if ".md" in value or self._citations_level or self._in_footnote:
+                    self._find_bare(value, span["start"], is_code=kind == "Code")
+            elif kind == "Start" or kind == "End":
                 tag, detail = (value, None) if isinstance(value, str) else value.popitem()
-                if kind == "Start":
+                if tag in _PLAIN_BLOCKS:
+                    add("\n")
+                elif kind == "Start":
                     self._start(tag, detail, span["start"])
                 else:
                     self._end(tag, detail, span["end"])
-            elif kind in ("Text", "Code"):
-                self._parts.append(value)
-                if not self._in_code:
-                    self._find_bare(value, span["start"], is_code=kind == "Code")
             elif kind == "Html":
-                self._parts.append(value)
+                add(value)
             elif kind == "InlineHtml":
-                self._parts.append(self._without_markup(value))
+                add(self._without_markup(value))
             elif kind == "FootnoteReference":
                 self.footnotes.append((value, self._line_at(span["start"])))
 
@@ -138,6 +142,8 @@ class Body:
 
     def _find_bare(self, text: str, start: int, is_code: bool) -> None:
         """Paths, source IDs and URLs that stand in the text with no link syntax."""
+        if self._in_code:
+            return
         listed = self._is_listed()
         if listed and "src_" in text:
             line = self._line_at(start)

@@ -14,7 +14,7 @@ Trust: TypeAlias = Literal["unverified", "machine-confirmed", "human-reviewed"]
 LinkKind: TypeAlias = Literal["link", "bare", "image", "wikilink", "field"]
 
 
-class Section(Record, frozen=True):
+class Section(Record, frozen=True, array_like=True):
     """A heading and all below it. Offsets count code points of the body."""
 
     id: str
@@ -25,7 +25,7 @@ class Section(Record, frozen=True):
     end: int
 
 
-class Link(Record, frozen=True):
+class Link(Record, frozen=True, array_like=True):
     """A pointer to another file or to a URL. `line` counts from the top of the file.
 
     `candidates` are the paths it may mean, relative to the wiki root and best first; a URL has
@@ -47,7 +47,7 @@ class Link(Record, frozen=True):
         return self.listed or self.kind == "bare" or path.startswith(REFERENCES)
 
 
-class SourceMention(Record, frozen=True):
+class SourceMention(Record, frozen=True, array_like=True):
     """A registered source that the page rests on. `line` counts from the top of the file."""
 
     id: str
@@ -66,7 +66,7 @@ class Attribution(Record, frozen=True):
     footnote_lines: tuple[int, ...] = ()
 
 
-class Problem(Record, frozen=True):
+class Problem(Record, frozen=True, array_like=True):
     """Something wrong in one file. How much it matters depends on the bundle's version."""
 
     code: str
@@ -74,7 +74,7 @@ class Problem(Record, frozen=True):
     line: int | None = None
 
 
-class Card(Record, frozen=True):
+class Card(Record, frozen=True, array_like=True):
     """What lists and ranking need of a page."""
 
     title: str
@@ -89,7 +89,7 @@ class Card(Record, frozen=True):
     frontmatter_ok: bool = True
 
 
-class Page(Record, frozen=True):
+class Page(Record, frozen=True, array_like=True):
     """A parsed file. `body_line` is the number of lines above the body."""
 
     card: Card

@@ -46,20 +46,18 @@ def parse_page(path: str, data: bytes, conventions: Conventions) -> tuple[Page, 
     elif not head and not problems and not is_reserved(path):
         problems.append(Problem("OKF_MISSING_FRONTMATTER", "does not start with a --- line"))
 
-    lines = _value_lines(head)
     source_id = fields.text(node, "okfh", "source_id")
     named = [("sources", entry.resource) for entry in attributions] + [*fields.path_fields(node)]
     cited = [value for key, value in named if key == "sources" and _SOURCE_ID.fullmatch(value)]
+    listed = fields.texts(node, "okfh", "sources")
+    lines = _value_lines(head) if named or listed else {}
     maker = LinkMaker(path, conventions.root_name)
     field_links = [
         maker.make("field", key, value, lines.get(value, 1), listed=key == "sources")
         for key, value in named
         if not _SOURCE_ID.fullmatch(value)
     ]
-    mentions = [
-        SourceMention(id_, lines.get(id_, 1))
-        for id_ in (*fields.texts(node, "okfh", "sources"), *cited)
-    ]
+    mentions = [SourceMention(id_, lines.get(id_, 1)) for id_ in (*listed, *cited)]
     page = Page(
         card=replace(card, frontmatter_ok=mapping is not None),
         body=text[len(head) :],

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import unicodedata
-import zlib
+from binascii import crc32
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import cache
@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 import msgspec
-import pyromark
+import Stemmer  # type: ignore[import-not-found]
 
 from okf_harness_core.errors import OkfError
 from okf_harness_core.files import CACHE_DIR, inside
-from okf_harness_core.text.languages import STEMMER_VERSION
 
 T = TypeVar("T")
 
@@ -101,11 +100,12 @@ def _consult_file(
     if path.is_symlink():
         raise _DamagedError
     with closing(sqlite3.connect(path, timeout=patience, isolation_level=None)) as db:
+        db.execute("PRAGMA page_size = 16384")
         db.execute("BEGIN")
         if not (_is_built(db, path) and contents.is_current(db)):
             db.execute("ROLLBACK")
             db.execute("PRAGMA journal_mode = OFF")
-            db.execute("PRAGMA cache_size = -32000")
+            db.execute("PRAGMA cache_size = -16000")
             db.execute("BEGIN EXCLUSIVE")
             # Keep the lock past the commit: the file is not marked yet, and the answer is to come.
             db.execute("PRAGMA locking_mode = EXCLUSIVE")
@@ -136,11 +136,10 @@ def _create(db: sqlite3.Connection) -> None:
 
 @cache
 def _fingerprint() -> int:
-    """A checksum of all that decides what is stored, so no upgrade meets an outdated index."""
-    versions = (unicodedata.unidata_version, pyromark.__version__, STEMMER_VERSION)
-    checksum = zlib.crc32(repr(versions).encode())
+    """A checksum of the code that decides what is stored, so an upgrade starts afresh."""
+    checksum = crc32(f"{unicodedata.unidata_version} {Stemmer.version()}".encode())
     for layer in ("documents", "text", "index"):
         for file in sorted((Path(__file__).parent.parent / layer).iterdir()):
             if file.suffix in (".py", ".txt"):
-                checksum = zlib.crc32(file.read_bytes(), checksum)
+                checksum = crc32(file.read_bytes(), checksum)
     return checksum

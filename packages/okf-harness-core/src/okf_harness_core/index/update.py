@@ -3,34 +3,20 @@
 import hashlib
 import os
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import msgspec
 
-from okf_harness_core.documents.page import (
-    ROOT_INDEX,
-    UNREADABLE,
-    Card,
-    Conventions,
-    Page,
-    Problem,
-    concept_id,
-    is_index,
-    is_readme,
-    is_reserved,
-)
-from okf_harness_core.documents.parse import parse_page
+from okf_harness_core.documents.page import ROOT_INDEX, Card, Conventions, Page
+from okf_harness_core.index.entries import Batch, Entries, Job, read_entries
 from okf_harness_core.index.sweep import UNTRUSTED, Tree
-from okf_harness_core.text.languages import detect
-from okf_harness_core.text.terms import terms
-from okf_harness_core.text.tokens import fold
 
-MAX_PAGE_BYTES = 64 * 1024 * 1024
-_PROGRESS_STEP = 200
-_LANGUAGE_SAMPLE = 1500
+BATCH_SIZE = 100
+PARALLEL_BATCHES = 10
+"""With fewer than this, starting workers costs more than it saves."""
 
-_encode = msgspec.msgpack.encode
+_FORGET = "UPDATE pages SET stamp = NULL, digest = NULL"
 
 
 class PageUpdate:
@@ -44,9 +30,9 @@ class PageUpdate:
         self._labels: dict[str, str] = {}
 
     def run(self, progress: Callable[[int, int], None] | None) -> None:
-        db, stamps = self._db, self._tree.stamps
+        stamps = self._tree.stamps
         self._follow_root_index()
-        stored = dict(db.execute("SELECT path, stamp FROM pages"))
+        stored = dict(self._db.execute("SELECT path, stamp FROM pages"))
         for path in stored.keys() - stamps.keys():
             self._remove(path)
         changed = [
@@ -54,11 +40,7 @@ class PageUpdate:
             for path, stamp in stamps.items()
             if (stamp == UNTRUSTED or stored.get(path) != stamp) and path != ROOT_INDEX
         ]
-        for done, path in enumerate(changed, 1):
-            self._refresh(path)
-            many = len(changed) >= _PROGRESS_STEP
-            if progress and many and (done % _PROGRESS_STEP == 0 or done == len(changed)):
-                progress(done, len(changed))
+        self._refresh(changed, progress if len(changed) > BATCH_SIZE else None)
 
     def _follow_root_index(self) -> None:
         """It sets the conventions of every page, and its link texts are words for their targets."""
@@ -72,51 +54,62 @@ class PageUpdate:
         )
         if conventions != self._conventions:
             self._conventions = conventions
-            self._db.execute("UPDATE meta SET conventions = ?", (_encode(conventions),))
-            self._db.execute("UPDATE pages SET stamp = NULL, digest = NULL")
+            encoded = msgspec.msgpack.encode(conventions)
+            self._db.execute("UPDATE meta SET conventions = ?", (encoded,))
+            self._db.execute(_FORGET)
             root = self._root_index()
         texts: dict[str, dict[str, None]] = {}
         for link in root.links:
-            if (path := self._tree.resolve(link)) and path != ROOT_INDEX:
+            if (path := self._tree.resolve(link)) in self._tree.stamps and path != ROOT_INDEX:
                 texts.setdefault(path, {})[link.text] = None
         self._labels = {path: "\n".join(labels) + "\n" for path, labels in texts.items()}
         stored = dict(self._db.execute("SELECT path, label FROM pages WHERE label != ''"))
-        self._db.executemany(
-            "UPDATE pages SET stamp = NULL, digest = NULL WHERE path = ?",
-            [(path,) for path, _ in stored.items() ^ self._labels.items()],
-        )
+        relabelled = [(path,) for path, _ in stored.items() ^ self._labels.items()]
+        self._db.executemany(f"{_FORGET} WHERE path = ?", relabelled)
 
     def _root_index(self) -> Page:
         if ROOT_INDEX in self._tree.stamps:
-            self._refresh(ROOT_INDEX)
-        row = self._db.execute(
-            "SELECT parse FROM parses JOIN pages ON id = page WHERE path = ?", (ROOT_INDEX,)
-        ).fetchone()
-        if not row or ROOT_INDEX not in self._tree.stamps:
+            self._refresh([ROOT_INDEX], None)
+        if ROOT_INDEX not in self._tree.stamps:
             return Page(Card(""))
-        return msgspec.msgpack.decode(row[0], type=Page)
+        query = "SELECT parse FROM parses JOIN pages ON id = page WHERE path = ?"
+        (data,) = self._db.execute(query, (ROOT_INDEX,)).fetchone()
+        return msgspec.msgpack.decode(data, type=Page)
 
-    def _refresh(self, path: str) -> None:
-        stamp = self._tree.stamps[path]
-        try:
-            with open(f"{self._tree.folder}/{path}", "rb") as file:
-                data = file.read() if os.fstat(file.fileno()).st_size <= MAX_PAGE_BYTES else None
-        except FileNotFoundError:
+    def _refresh(self, paths: list[str], progress: Callable[[int, int], None] | None) -> None:
+        last_id = self._db.execute("SELECT max(id) FROM pages").fetchone()[0] or 0
+        jobs = [self._job(id_, path) for id_, path in enumerate(paths, last_id + 1)]
+        folder = os.fsencode(self._tree.folder)
+        batches = [
+            Batch(folder, self._conventions, jobs[start : start + BATCH_SIZE])
+            for start in range(0, len(jobs), BATCH_SIZE)
+        ]
+        results: Iterator[Entries] = map(read_entries, batches)
+        if len(batches) >= PARALLEL_BATCHES:
+            from okf_harness_core.index.workers import read_in_parallel
+
+            results = read_in_parallel(batches)
+        for batch, entries in zip(batches, results, strict=True):
+            self._write(batch.jobs, entries)
+            if progress:
+                progress(batch.jobs[-1].id - last_id, len(jobs))
+
+    def _job(self, id_: int, path: str) -> Job:
+        row = self._db.execute("SELECT digest FROM pages WHERE path = ?", (path,)).fetchone()
+        return Job(id_, path, self._tree.stamps[path], self._labels.get(path, ""), row and row[0])
+
+    def _write(self, jobs: list[Job], entries: Entries) -> None:
+        for job in jobs:
+            if job.path in entries.unchanged:
+                self._db.execute("UPDATE pages SET stamp = ? WHERE path = ?", (job.stamp, job.path))
+            else:
+                self._remove(job.path)
+        for path in entries.gone:
             del self._tree.stamps[path]
-            return self._remove(path)
-        except OSError as error:
-            problem = Problem("WORKSPACE_READ_FAILED", f"cannot be read: {error.strerror}")
-            return self._replace(path, UNTRUSTED, b"", _unread(path, problem), "")
-        if data is None:
-            problem = Problem("PAGE_TOO_LARGE", f"is larger than {MAX_PAGE_BYTES >> 20} MiB")
-            return self._replace(path, stamp, b"", _unread(path, problem), "")
-        digest = hashlib.sha256(data).digest()
-        unchanged = self._db.execute(
-            "UPDATE pages SET stamp = ? WHERE path = ? AND digest = ?", (stamp, path, digest)
-        )
-        if not unchanged.rowcount:
-            self._replace(path, stamp, digest, *parse_page(path, data, self._conventions))
-        return None
+        for table, rows in entries.rows.items():
+            if rows:
+                marks = ", ".join("?" * len(rows[0]))
+                self._db.executemany(f"INSERT INTO {table} VALUES ({marks})", rows)
 
     def _remove(self, path: str) -> None:
         row = self._db.execute("SELECT id FROM pages WHERE path = ?", (path,)).fetchone()
@@ -125,75 +118,6 @@ class PageUpdate:
                 self._db.execute(f"DELETE FROM {table} WHERE rowid = ?", row)
             for table in ("problems", "mentions", "links"):
                 self._db.execute(f"DELETE FROM {table} WHERE page = ?", row)
-
-    def _replace(self, path: str, stamp: int, digest: bytes, page: Page, prose: str) -> None:
-        self._remove(path)
-        db, card = self._db, page.card
-        label = self._labels.get(path, "")
-        is_concept = self._is_concept(path, page)
-        language, columns = _analyse(path, page, label, prose) if is_concept else (None, [])
-        id_ = db.execute(
-            "INSERT INTO pages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                *(path, stamp, digest, is_concept),
-                fold(card.type) if card.type else None,
-                "".join(f"\n{fold(tag)}" for tag in card.tags) + "\n",
-                *(label, language, columns[-1].count(" ") + 1 if columns else 0),
-                card.stale_after,
-            ),
-        ).lastrowid
-        if is_concept:
-            db.execute(
-                "INSERT INTO terms (rowid, title, tags, description, path, label, body)"
-                " VALUES (?, ?, ?, ?, ?, ?, ?)",
-                (id_, *columns),
-            )
-        db.execute(
-            "INSERT INTO parses VALUES (?, ?, ?, ?)",
-            (id_, _encode(card), " ".join(page.anchors), _encode(page)),
-        )
-        if is_readme(path) and not card.type:
-            return
-        db.executemany(
-            "INSERT INTO problems VALUES (?, ?, ?, ?)",
-            [(id_, problem.code, problem.message, problem.line) for problem in page.problems],
-        )
-        owned = [(id_, page.source_id, None, True)] if page.source_id else []
-        db.executemany(
-            "INSERT INTO mentions VALUES (?, ?, ?, ?)",
-            [*owned, *((id_, mention.id, mention.line, False) for mention in page.mentions)],
-        )
-        in_index = is_index(path)
-        db.executemany(
-            "INSERT INTO links VALUES (?, ?, ?, ?, ?, ?)",
-            [
-                (id_, target, link.cites(target), in_index, bool(link.fragment), _encode(link))
-                for link in page.links
-                for target in link.candidates[:1]
-            ],
-        )
-
-    def _is_concept(self, path: str, page: Page) -> bool:
-        if is_reserved(path) or page.problem(*UNREADABLE):
-            return False
-        if page.card.type:
-            return True
-        if is_readme(path):
-            return False
-        return not self._conventions.skips_untyped or bool(page.problem("OKF_INVALID_FRONTMATTER"))
-
-
-def _unread(path: str, problem: Problem) -> Page:
-    return Page(Card(concept_id(path), frontmatter_ok=False), problems=(problem,))
-
-
-def _analyse(path: str, page: Page, label: str, prose: str) -> tuple[str, list[str]]:
-    card, keys = page.card, page.frontmatter or {}
-    declared = keys.get("lang") or keys.get("language")
-    sample = f"{card.title} {card.description or ''} {prose[:_LANGUAGE_SAMPLE]}"
-    language = detect(fold(sample).split(), declared if isinstance(declared, str) else None)
-    texts = (card.title, " ".join(card.tags), card.description or "", concept_id(path), label)
-    return language, [terms(text, language) for text in (*texts, prose)]
 
 
 def update_digests(db: sqlite3.Connection, root: Path, stamps: dict[str, int]) -> None:

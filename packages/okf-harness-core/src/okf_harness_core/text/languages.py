@@ -1,7 +1,8 @@
 """Which language a page is in, and the stem of a word in it."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -9,7 +10,6 @@ import Stemmer  # type: ignore[import-not-found]
 
 from okf_harness_core.text.tokens import fold
 
-STEMMER_VERSION: str = Stemmer.version()
 DEFAULT_LANGUAGE = "english"
 _LATIN_LANGUAGES = {
     "en": "english",
@@ -60,15 +60,25 @@ def non_latin_function_words() -> frozenset[str]:
     return frozenset().union(*map(function_words, names))
 
 
-def detect(words: Iterable[str], declared: str | None = None) -> str:
+def detect(text: str, declared: str | None = None) -> str:
     """The language of a page's words in Latin script: as declared, or by its function words."""
     if declared and (language := _LATIN_LANGUAGES.get(declared.lower().partition("-")[0])):
         return language
-    # Single letters are initials and variables as often as they are words.
-    distinct = {word for word in words if len(word) > 1}
-    counts = {name: len(distinct & function_words(name)) for name in _LATIN_LANGUAGES.values()}
-    best = max(counts, key=counts.__getitem__)
-    return best if counts[best] >= 2 and counts[best] * 25 >= len(distinct) else DEFAULT_LANGUAGE
+    words = set(fold(text).split())
+    votes = Counter(name for word in _voters().keys() & words for name in _voters()[word])
+    best = max(_LATIN_LANGUAGES.values(), key=lambda name: votes.get(name, 0))
+    return best if votes[best] >= max(2, len(words) / 25) else DEFAULT_LANGUAGE
+
+
+@cache
+def _voters() -> dict[str, list[str]]:
+    """Single letters have no vote: they are initials and variables as often as words."""
+    voters: dict[str, list[str]] = {}
+    for language in _LATIN_LANGUAGES.values():
+        for word in function_words(language):
+            if len(word) > 1:
+                voters.setdefault(word, []).append(language)
+    return voters
 
 
 def stem(word: str, language: str) -> str:
@@ -87,12 +97,12 @@ def stem(word: str, language: str) -> str:
 
 
 def _stem(word: str, algorithm: str) -> str:
-    if algorithm not in _algorithms():
-        return word
-    # A stemmer holds state, so threads cannot share one; making one costs a microsecond.
-    return str(Stemmer.Stemmer(algorithm, 0).stemWord(word)) or word
+    return _stemmer(algorithm)(word) or word
 
 
 @cache
-def _algorithms() -> frozenset[str]:
-    return frozenset(Stemmer.algorithms())
+def _stemmer(algorithm: str) -> Callable[[str], str]:
+    if algorithm not in Stemmer.algorithms():
+        return str
+    stem_word: Callable[[str], str] = Stemmer.Stemmer(algorithm, 0).stemWord
+    return stem_word

@@ -25,7 +25,7 @@ PASSAGE_WEIGHT = 0.25
 _PER_HELD = 0.4
 _PER_MISSING = 0.5
 _PER_UNKNOWN = 1.3
-_LEAN = 3.9
+_LEAN = 3.7
 _MOST_OF_IT = 0.6
 # A few pages cannot show which words are rare, so they count as part of a larger collection.
 _UNSEEN_PAGES = 100

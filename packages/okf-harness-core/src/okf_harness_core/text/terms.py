@@ -6,9 +6,8 @@ from functools import cache, partial
 from itertools import pairwise
 
 from okf_harness_core.text.languages import stem
-from okf_harness_core.text.tokens import Memo, characters, fold, tokens
+from okf_harness_core.text.tokens import MAX_WORD, Memo, characters, fold, tokens
 
-_MAX_REMEMBERED = 40
 _HYPHEN = re.compile(r"(?<!\d)[-_]+|[-_]+(?!\d)")
 # FTS5 would cut a term at ASCII punctuation.
 _JOINERS = str.maketrans({**dict.fromkeys("-_./:@", "‧"), "+": "⁺", "#": "♯"})
@@ -16,14 +15,7 @@ _JOINERS = str.maketrans({**dict.fromkeys("-_./:@", "‧"), "+": "⁺", "#": "�
 
 def terms(text: str, language: str) -> str:
     """A text's terms in order, with spaces between them."""
-    remembered = _memo(language)
-    chunks = fold(text).split()
-    if max(map(len, chunks), default=0) <= _MAX_REMEMBERED:
-        return " ".join(map(remembered.__getitem__, chunks))
-    return " ".join(
-        remembered[chunk] if len(chunk) <= _MAX_REMEMBERED else _chunk_terms(language, chunk)
-        for chunk in chunks
-    )
+    return " ".join(map(_memo(language).__getitem__, fold(text).split()))
 
 
 def compound_term(compound: str, language: str) -> str:
@@ -33,16 +25,19 @@ def compound_term(compound: str, language: str) -> str:
 
 
 @cache
-def _memo(language: str) -> Memo[str, str]:
+def _memo(language: str) -> Memo[str]:
     return Memo(partial(_chunk_terms, language))
 
 
 @cache
-def _stems(language: str) -> Memo[str, str]:
+def _stems(language: str) -> Memo[str]:
     return Memo(partial(stem, language=language))
 
 
 def _chunk_terms(language: str, chunk: str) -> str:
+    word = chunk.strip(".,:;!?()")
+    if word.isascii() and word.isalpha() and len(word) <= MAX_WORD:
+        return _stems(language)[word]
     return " ".join(_each_term(language, chunk))
 
 

@@ -5,13 +5,13 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from typing import Literal, TypeAlias, TypeVar
 
-Key = TypeVar("Key")
-Value = TypeVar("Value")
+Key = TypeVar("Key", str, int)
 
 TokenKind: TypeAlias = Literal["word", "compound", "ideographs", "letters"]
 """`ideographs` are unspaced characters that mean something alone; `letters` do not."""
 
-_MAX_WORD = 64
+MAX_WORD = 64
+_MAX_REMEMBERED = 250_000
 _PLAIN_LETTERS = {
     **dict(zip("øłđðħıё’ʼ‐‑یک", "olddhiе''--يك", strict=True)),
     "æ": "ae",
@@ -29,16 +29,18 @@ _TOKEN = re.compile(r"a[am]*(?:j{1,2}a[am]*)*(?:s{1,2}(?!a))?|i[im]*|u[um]*")
 _PART = re.compile(r"a[am]*")
 
 
-class Memo(dict[Key, Value]):
+class Memo(dict[Key, str]):
     """A function's results as a dictionary, which `map` and `str.translate` read at C speed."""
 
-    def __init__(self, compute: Callable[[Key], Value]) -> None:
-        self._compute = compute
+    def __init__(self, compute: Callable[[Key], str]) -> None:
+        self._compute: Callable[[Key], str] = compute
 
-    def __missing__(self, key: Key) -> Value:
-        if len(self) >= 300_000:
-            self.clear()
-        value = self[key] = self._compute(key)
+    def __missing__(self, key: Key) -> str:
+        value = self._compute(key)
+        if len(value) <= 2 * MAX_WORD:  # Longer stretches of text do not come again.
+            if len(self) >= _MAX_REMEMBERED:
+                self.clear()
+            self[key] = value
         return value
 
 
@@ -88,9 +90,9 @@ def tokens(folded: str) -> Iterator[tuple[TokenKind, str]]:
             yield "ideographs" if classes[start] == "i" else "letters", folded[start:end]
             continue
         for part in _PART.finditer(classes, start, end):
-            yield "word", folded[part.start() : part.end()][:_MAX_WORD]
+            yield "word", folded[part.start() : part.end()][:MAX_WORD]
         if "j" in match[0] or "s" in match[0]:
-            yield "compound", folded[start:end][:_MAX_WORD]
+            yield "compound", folded[start:end][:MAX_WORD]
 
 
 def characters(run: str) -> list[str]:
