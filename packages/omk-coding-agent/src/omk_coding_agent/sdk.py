@@ -7,12 +7,14 @@ from importlib import import_module
 import anyio
 
 from omk_agent_core.agent import Agent
+from omk_agent_core.events import Event
 from omk_agent_core.execution.options import Execution
 from omk_agent_core.hooks import awaited
 from omk_agent_core.models import Provider
 from omk_coding_agent.features import FEATURES
 from omk_coding_agent.foundations import build_services, builtin_tools
 from omk_coding_agent.runner.conversation import recover
+from omk_coding_agent.runner.events import ExtensionError
 from omk_coding_agent.runner.extension import Extension
 from omk_coding_agent.runner.hook_events import SessionShutdown, SessionStart
 from omk_coding_agent.runner.model_choice import first_choice
@@ -132,7 +134,15 @@ async def _start(runtime: Runtime) -> None:
     await conversation.adopt(model, level, context)
     if services.options.name:
         await conversation.set_name(services.options.name)
+
+    def warn(event: Event) -> None:
+        if isinstance(event, ExtensionError):
+            message = f"{event.extension_path} failed on {event.event}: {event.error}"
+            services.ui.notify(message, "warning")
+
+    unsubscribe = runtime.subscribe(warn)  # no front end is listening yet
     await runtime.hooks.run(SessionStart("startup"))
+    unsubscribe()
 
 
 def _open_session(services: Services) -> Session:

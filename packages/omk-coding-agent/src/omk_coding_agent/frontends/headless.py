@@ -31,6 +31,7 @@ def run_headless(
         if as_json:
             stdout.line(to_wire(runtime.conversation.session.header))
             runtime.subscribe(stdout.event)
+        await runtime.wait_for_idle()  # an extension may have sent a prompt on `session_start`
         for prompt in prompts:
             earlier = runtime.last_result
             result = await runtime.prompt(prompt.text, prompt.images)

@@ -9,7 +9,7 @@ from omk_agent_core.records import JsonObject
 from omk_agent_core.tools import Tool
 from omk_coding_agent.runner.commands import Command
 from omk_coding_agent.runner.conversation import Conversation
-from omk_coding_agent.runner.hooks import EventName, Handler, as_message
+from omk_coding_agent.runner.hooks import EventName, Handler, as_message, describe_failure
 from omk_coding_agent.runner.runtime import Delivery, Runtime
 from omk_coding_agent.sessions.entries import CustomEntry
 from omk_coding_agent.settings.files import UsageError
@@ -35,6 +35,8 @@ class Extension:
     @property
     def conversation(self) -> Conversation:
         """The session, the model and the messages. There from `session_start` on."""
+        if not hasattr(self.runtime, "conversation"):
+            raise RuntimeError("There is no session during setup. Do this on session_start.")
         return self.runtime.conversation
 
     @overload
@@ -86,16 +88,27 @@ class Extension:
 
     def add_prompt_section(self, section: str | Callable[[], str]) -> None:
         """Add to the system prompt. Text that changes between prompts defeats provider caches."""
-        self.runtime.prompt_sections.append(section if callable(section) else lambda: section)
+
+        def text() -> str:
+            try:
+                return (section() if callable(section) else section) or ""
+            except Exception as error:
+                if self.path is None:
+                    raise
+                why = describe_failure(error, self.path)
+                self.ui.notify(f"{self.path} failed on its prompt section: {why}", "warning")
+                return ""
+
+        self.runtime.prompt_sections.append(text)
 
     def send_message(self, message: Message | str, *, delivery: Delivery | None = None) -> None:
         """Tell the model something. With a `delivery` it is queued, or starts a run if there is
         none; without, it waits for the next prompt."""
-        made = as_message(message, self.path)
+        made, conversation = as_message(message, self.path), self.conversation
         if delivery is None:
-            self.conversation.add(made)
+            conversation.add(made)
         elif self.runtime.run and not self.runtime.run.winding_down:
-            agent = self.conversation.agent
+            agent = conversation.agent
             (agent.steer if delivery == "steer" else agent.follow_up)(made)
         else:
             self.runtime.send_later(made, delivery)

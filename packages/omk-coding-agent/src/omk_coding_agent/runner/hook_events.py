@@ -25,6 +25,14 @@ class HookEvent(msgspec.Struct):
         """Whether later handlers are skipped."""
         return False
 
+    def apply(self, changes: Mapping[str, Any]) -> None:
+        """Take the dict that a handler returned."""
+        for name, value in changes.items():
+            if name not in self.__struct_fields__:
+                fields = ", ".join(self.__struct_fields__)
+                raise ValueError(f"{self.type} has no field {name!r}. Its fields are: {fields}.")
+            setattr(self, name, value)
+
 
 class Cancellable(HookEvent, kw_only=True):
     cancel: bool = False
@@ -37,6 +45,15 @@ class Cancellable(HookEvent, kw_only=True):
 class ResourcesDiscover(HookEvent, tag="resources_discover"):
     skill_paths: list[Path | str] = []
     prompt_paths: list[Path | str] = []
+
+    def apply(self, changes: Mapping[str, Any]) -> None:
+        """Returned paths join those of earlier handlers."""
+        super().apply(
+            {
+                name: [*getattr(self, name, ()), *([new] if isinstance(new, str | Path) else new)]
+                for name, new in changes.items()
+            }
+        )
 
 
 class Input(HookEvent, tag="input"):

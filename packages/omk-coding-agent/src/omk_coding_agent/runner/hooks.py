@@ -1,6 +1,8 @@
 """The hook registry: who hears each event, in which order, and what their failures do."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
+from traceback import walk_tb
 from typing import Any, TypeAlias, TypeVar
 
 from omk_agent_core.events import Event
@@ -15,6 +17,8 @@ H = TypeVar("H", bound=HookEvent)
 Handler: TypeAlias = Callable[[Any], object]
 Listener: TypeAlias = Callable[[Event], object]
 EventName: TypeAlias = str | type[HookEvent] | type[Event]
+
+_PLUMBING = ("omk_coding_agent.", "omk_agent_core.", "importlib", "contextlib")
 
 
 class _Registration(Record, frozen=True):
@@ -31,6 +35,13 @@ class HookRegistry:
     def on(self, name: EventName, handler: Handler, extension: str | None) -> None:
         key = _key(name)
         self._handlers[key] = (*self._handlers.get(key, ()), _Registration(handler, extension))
+
+    def forget(self, extension: str | None) -> None:
+        self._handlers = {
+            key: kept
+            for key, registrations in self._handlers.items()
+            if (kept := tuple(each for each in registrations if each.extension != extension))
+        }
 
     def handles(self, kind: type[HookEvent]) -> bool:
         return kind in self._handlers
@@ -63,14 +74,13 @@ class HookRegistry:
         return event
 
     async def report(self, extension: str, during: str, error: Exception) -> None:
-        await self.emit(ExtensionError(extension, during, f"{type(error).__name__}: {error}"))
+        await self.emit(ExtensionError(extension, during, describe_failure(error, extension)))
 
     async def _call(self, registration: _Registration, event: HookEvent | Event) -> None:
         try:
             changes = await awaited(registration.handler(event))
             if isinstance(changes, Mapping) and isinstance(event, HookEvent):
-                for name, value in changes.items():
-                    setattr(event, name, value)
+                event.apply(changes)
         except Exception as error:
             if registration.extension is None:
                 raise
@@ -78,6 +88,20 @@ class HookRegistry:
                 event.block, event.reason = True, f"An extension failed on this call: {error}"
             if not isinstance(event, ExtensionError):
                 await self.report(registration.extension, event.type, error)
+
+
+def describe_failure(error: BaseException, extension: str) -> str:
+    """The error and where it arose: in the extension's own folder if it passed through there."""
+    if isinstance(error, SyntaxError) and error.filename:
+        return f"{type(error).__name__}: {error.msg} ({error.filename}, line {error.lineno})"
+    frames = [
+        (frame.f_code.co_filename, line)
+        for frame, line in walk_tb(error.__traceback__)
+        if not frame.f_globals.get("__name__", "").startswith(_PLUMBING)
+    ]
+    own = [frame for frame in frames if os.path.dirname(frame[0]) == os.path.dirname(extension)]
+    place = " ({}, line {})".format(*(own or frames)[-1]) if frames else ""
+    return f"{type(error).__name__}: {error}{place}"
 
 
 def as_message(message: Message | str, extension: str | None = None) -> Message:
