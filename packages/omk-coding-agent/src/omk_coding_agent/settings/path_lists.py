@@ -18,6 +18,12 @@ def expand_path_list(entries: Sequence[str], base: Path) -> list[Path]:
     return found
 
 
+def missing_entries(entries: Sequence[str]) -> list[str]:
+    """The plain paths of a list of absolute entries that do not exist."""
+    paths = (entry.removeprefix("+") for entry in entries if not entry.startswith(("!", "-")))
+    return [path for path in paths if not glob.has_magic(path) and not os.path.exists(path)]
+
+
 def is_excluded(path: Path, entries: Sequence[str]) -> bool:
     """Whether a list of absolute entries drops `path`, by itself or by a folder above it."""
     names = [str(each) for each in (path, *path.parents)]
