@@ -119,3 +119,11 @@ class Extension:
     def append_entry(self, custom_type: str, data: object = None) -> None:
         """Keep JSON data in the session. The model never sees it."""
         self.conversation.session.append(CustomEntry(custom_type=custom_type, data=data))
+
+    def entries(self, custom_type: str) -> list[object]:
+        """What `append_entry` kept on the session's active branch, oldest first."""
+        return [
+            entry.data
+            for entry in self.conversation.session.branch()
+            if isinstance(entry, CustomEntry) and entry.custom_type == custom_type
+        ]
