@@ -6,24 +6,27 @@ runs, and is finalized. Every stage can end it with a result; none raises.
 
 import asyncio
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
+from pathlib import Path
+from typing import Literal, Protocol
 
 from omk_agent_core.claims import Claims
 from omk_agent_core.concurrency import Abort
 from omk_agent_core.events import ToolExecutionEnd, ToolExecutionStart, ToolExecutionUpdate
 from omk_agent_core.execution import outcomes
 from omk_agent_core.execution.executor import Executor, OutOfOrderError
+from omk_agent_core.execution.options import Execution
 from omk_agent_core.execution.resolve import is_side_effect_free, resolve_claims
-from omk_agent_core.execution.toolbox import copy_json
-from omk_agent_core.execution.work import TEARDOWN_SECONDS, Work
-from omk_agent_core.hooks import Block, FinishedCall, PendingCall, awaited
-from omk_agent_core.messages import AssistantMessage, ToolCall, ToolResultMessage
+from omk_agent_core.execution.toolbox import Toolbox, copy_json
+from omk_agent_core.execution.work import TEARDOWN_SECONDS, Stragglers, Work
+from omk_agent_core.hooks import Block, FinishedCall, Hooks, PendingCall, awaited
+from omk_agent_core.listeners import Listeners
+from omk_agent_core.messages import AssistantMessage, Message, ToolCall, ToolResultMessage
 from omk_agent_core.records import JsonObject, Record
 from omk_agent_core.results import NOT_STARTED, is_error, result_message, synthetic_result
 from omk_agent_core.scheduling import SCHEDULERS
-from omk_agent_core.state import AgentState
 from omk_agent_core.tools import Tool, ToolResult
 
 PATIENCE_SECONDS = 30.0
@@ -38,6 +41,21 @@ _UNSETTLED = "The call was not started: an earlier call timed out and may still 
 _UNREVIEWED = (
     "The tool ran to its end, but the run was interrupted before its result was passed on."
 )
+
+
+class Host(Protocol):
+    """What a batch needs of its agent."""
+
+    toolbox: Toolbox
+    hooks: Hooks
+    execution: Execution
+    listeners: Listeners
+    stragglers: Stragglers
+
+    @property
+    def cwd(self) -> Path: ...
+    @property
+    def messages(self) -> Sequence[Message]: ...
 
 
 class Wait(Record, frozen=True):
@@ -61,7 +79,7 @@ class _Call:
 class Batch:
     """Made before the reply streams, so that it runs the tools that the model was offered."""
 
-    def __init__(self, agent: AgentState, abort: Abort) -> None:
+    def __init__(self, agent: Host, abort: Abort) -> None:
         self._agent = agent
         self._abort = abort
         self._toolbox = agent.toolbox
