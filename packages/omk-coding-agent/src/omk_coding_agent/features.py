@@ -20,7 +20,7 @@ FEATURES: dict[str, Callable[[Services], object]] = {
     "extensions": _always,
     "skills": _always,
     "mcp": lambda services: services.settings.merged.get("mcpServers"),
-    "undo.feature": lambda services: services.settings.undo.enabled,
+    "undo": lambda services: services.settings.undo.enabled,
     "routing": _always,
     "compaction": _always,
     "context": _always,

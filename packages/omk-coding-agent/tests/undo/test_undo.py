@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from file_desk import commit_all, git, put
-from omk_coding_agent.undo import Undo, UndoError
+from omk_coding_agent.undo.history import Undo
+from omk_coding_agent.undo.report import UndoError
 from omk_coding_agent.workspace import ignored, index
 
 pytestmark = pytest.mark.anyio

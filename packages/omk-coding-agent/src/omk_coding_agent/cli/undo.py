@@ -7,7 +7,8 @@ from omk_agent_core.records import to_wire
 from omk_coding_agent.frontends.stderr import printable, say
 from omk_coding_agent.settings.places import Places
 from omk_coding_agent.storage import encode_json
-from omk_coding_agent.undo import Undo, UndoError
+from omk_coding_agent.undo.history import Undo
+from omk_coding_agent.undo.report import UndoError
 
 
 @click.command("undo")

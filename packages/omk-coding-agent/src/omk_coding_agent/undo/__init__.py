@@ -1,6 +1,58 @@
-"""Reversing what a prompt did to the workspace's files."""
+"""Takes a snapshot before a prompt's first possible writer, and offers `/undo` and `/redo`."""
 
-from omk_coding_agent.undo.history import Undo
-from omk_coding_agent.undo.report import UndoError, UndoReport
+from functools import cache
+from typing import TYPE_CHECKING
 
-__all__ = ["Undo", "UndoError", "UndoReport"]
+import anyio
+
+from omk_agent_core.events import ToolExecutionEnd, ToolExecutionStart
+from omk_coding_agent.runner.extension import Extension
+from omk_coding_agent.runner.hook_events import BeforeAgentStart, PromptEnd
+
+if TYPE_CHECKING:
+    from omk_coding_agent.undo.history import Undo
+
+
+def setup(omk: Extension) -> None:
+    prompt = ""
+    writers: set[str] = set()
+
+    @cache
+    def history() -> "Undo":
+        from omk_coding_agent.undo.history import Undo
+
+        agent_dir = omk.services.places.agent_dir
+        return Undo(omk.cwd, agent_dir, warn=lambda text: omk.ui.notify(text, "warning"))
+
+    @omk.on(BeforeAgentStart)
+    def begin(event: BeforeAgentStart) -> None:
+        nonlocal prompt
+        prompt = event.prompt
+        writers.clear()
+
+    @omk.on(ToolExecutionStart)
+    async def before_call(call: ToolExecutionStart) -> None:
+        if omk.runtime.tools.may_write_files(call.tool_name, call.args, omk.cwd):
+            writers.add(call.tool_call_id)
+            await history().before_writer(prompt, omk.conversation.session.id)
+
+    @omk.on(ToolExecutionEnd)
+    def after_call(call: ToolExecutionEnd) -> None:
+        if call.tool_call_id in writers:
+            history().after_writer()
+
+    @omk.on(PromptEnd)
+    async def end(_: PromptEnd) -> None:
+        if writers:
+            await history().settle()
+
+    async def step(*, back: bool) -> str:
+        async with omk.runtime.exclusive():
+            with anyio.CancelScope(shield=True):
+                report = await (history().undo() if back else history().redo())
+        what = "undid" if back else "redid"
+        omk.send_message(f"The user {what} the file changes of a prompt.\n{report.describe()}")
+        return report.describe()
+
+    omk.register_command("undo", lambda _: step(back=True), "Reverse the last prompt's changes")
+    omk.register_command("redo", lambda _: step(back=False), "Bring back what /undo reversed")
