@@ -1,12 +1,16 @@
 """Tools and their results."""
 
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Literal
 
 from omk_agent_core.claims import Claims
 from omk_agent_core.messages import Image, Text
 from omk_agent_core.records import JsonObject, Record
+
+running_call: ContextVar[str | None] = ContextVar("running_call", default=None)
+"""The id of the call whose tool this code runs under, so that an approval can show that call."""
 
 
 class ToolResult(Record, frozen=True):
