@@ -11,6 +11,7 @@ from omk_coding_agent.runner.commands import Command
 from omk_coding_agent.runner.conversation import Conversation
 from omk_coding_agent.runner.hooks import EventName, Handler, as_message, describe_failure
 from omk_coding_agent.runner.runtime import Delivery, Runtime
+from omk_coding_agent.runner.ui import Renderer
 from omk_coding_agent.sessions.entries import CustomEntry
 from omk_coding_agent.settings.files import UsageError
 from omk_coding_agent.settings.options import WordAfterFlag
@@ -69,6 +70,20 @@ class Extension:
             path=self.path,
             run=run,
         )
+
+    def register_shortcut(self, key: str, run: Callable[[], object], description: str = "") -> None:
+        """In the terminal, a key such as `alt+k` calls `run()`. Text that it returns is shown."""
+        self.runtime.shortcuts[key] = Command(
+            name=key,
+            description=description,
+            source="extension" if self.path else "builtin",
+            path=self.path,
+            run=lambda _: run(),
+        )
+
+    def register_renderer(self, name: str, render: Renderer) -> None:
+        """How the terminal shows the results of this tool, or custom messages of this type."""
+        self.runtime.renderers[name] = render
 
     def register_flag(self, name: str, default: str | bool | None = False) -> str | bool | None:
         """Accept `--name` (the default is a bool) or `--name VALUE`, and return what was given."""

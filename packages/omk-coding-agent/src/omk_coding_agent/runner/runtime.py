@@ -24,6 +24,7 @@ from omk_coding_agent.runner.prompt_run import PromptResult, PromptRun
 from omk_coding_agent.runner.services import Services
 from omk_coding_agent.runner.system_prompt import build_system_prompt
 from omk_coding_agent.runner.toolbox import Toolbox
+from omk_coding_agent.runner.ui import Renderer
 from omk_coding_agent.sessions.messages import BashExecutionMessage
 from omk_coding_agent.sessions.termination import USER_ABORT, Cause
 from omk_coding_agent.tools.shell import ShellResult
@@ -47,6 +48,10 @@ class Runtime:
         self.ports = Ports()
         self.tools = Toolbox(services.options)
         self.commands: dict[str, Command] = {}
+        self.shortcuts: dict[str, Command] = {}
+        """By key, such as `ctrl+k`."""
+        self.renderers: dict[str, Renderer] = {}
+        """By tool name or custom message type. Only the terminal uses these and the shortcuts."""
         self.context_sources = ContextSources()
         self.prompt_sections: list[Callable[[], str]] = []
         """Parts of the system prompt, asked for before each prompt."""
@@ -102,7 +107,7 @@ class Runtime:
         command, arguments = find_command(text, self.commands)
         if command and command.run:
             on_accepted()
-            return await self._run_command(command, arguments)
+            return await self.run_command(command, arguments)
         given = await self.hooks.run(Input(text, images))
         if given.action == "handled":
             on_accepted()
@@ -238,7 +243,7 @@ class Runtime:
                 await self.hooks.emit(run.settled(result))
         return result
 
-    async def _run_command(self, command: Command, arguments: str) -> PromptResult:
+    async def run_command(self, command: Command, arguments: str) -> PromptResult:
         assert command.run
         try:
             result = await awaited(command.run(arguments))

@@ -1,9 +1,13 @@
 """The person on the other side. A front end subclasses this; the base is nobody."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeAlias
 
 from omk_coding_agent.permissions import Answer, Ask
+
+Renderer: TypeAlias = Callable[[Any, bool], object]
+"""Given a tool's result or a custom message, and whether output is expanded. Returns text or
+something that rich can print, or None for the usual look."""
 
 _ANSWERS: dict[str, Literal["once", "session", "always"]] = {
     "Allow once": "once",
