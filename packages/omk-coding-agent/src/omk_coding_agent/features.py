@@ -29,6 +29,7 @@ FEATURES: dict[str, Callable[[Services], object]] = {
     "shards": lambda services: services.settings.merged.get("autoShard"),
     "verification": _always,
     "goals": _always,
+    "planning": _always,
     "metrics": lambda services: os.environ.get("OMK_TURN_METRICS") != "0",
     "limits": _always,  # last, so that it counts what the others spend before a request
 }
