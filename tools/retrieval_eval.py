@@ -7,6 +7,9 @@ A set is a folder holding:
     queries.jsonl   {"text", "relevant": [ids]} per line, already shuffled
     off_topic.txt   optional: one question per line that no document answers
 
+For a set of the same name, tools/off_topic/ adds a hundred model-labelled questions that it does
+not answer: fifty far from its subject and fifty near it. Each list is reported on its own.
+
 The product is driven only through its command line, so any implementation can be scored:
 
     retrieval_eval.py data/retrieval/scifact-en --okfh "uv run okfh"
@@ -28,6 +31,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+OFF_TOPIC_LISTS = Path(__file__).with_name("off_topic")
 TOP_K = 3
 TIMEOUT_SECONDS = 120
 
@@ -40,6 +44,7 @@ class CommandFailedError(Exception):
 class Query:
     text: str
     relevant: frozenset[str]
+    group: str = ""
 
 
 @dataclass(frozen=True)
@@ -65,9 +70,18 @@ def load_queries(folder: Path) -> list[Query]:
 
 
 def load_off_topic(folder: Path) -> list[Query]:
-    path = folder / "off_topic.txt"
-    lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
-    return [Query(line, frozenset()) for line in lines if line.strip()]
+    lists = {
+        "given": folder / "off_topic.txt",
+        "far": OFF_TOPIC_LISTS / f"{folder.resolve().name}.far.txt",
+        "near": OFF_TOPIC_LISTS / f"{folder.resolve().name}.near.txt",
+    }
+    return [
+        Query(line, frozenset(), group)
+        for group, path in lists.items()
+        if path.exists()
+        for line in path.read_text(encoding="utf-8").splitlines()
+        if line.strip()
+    ]
 
 
 def call(okfh: Sequence[str], *args: str) -> dict[str, Any]:
@@ -133,6 +147,10 @@ def score(outcomes: Sequence[Outcome]) -> dict[str, float | None]:
         "mrr@3": mean([1 / rank if rank else 0 for rank in ranks]),
         "off_topic": len(silent),
         "off_topic_empty": mean(silent),
+        **{
+            f"{group}_empty": mean([not o.returned for o in outcomes if o.query.group == group])
+            for group in ("given", "far", "near")
+        },
         "median_seconds": round(statistics.median(outcome.seconds for outcome in outcomes), 3),
     }
 

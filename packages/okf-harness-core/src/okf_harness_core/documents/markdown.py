@@ -24,7 +24,8 @@ _OPTIONS = pyromark.Options.ENABLE_TABLES | pyromark.Options.ENABLE_OLD_FOOTNOTE
 _INLINE = frozenset(("Emphasis", "Strong"))
 _PLAIN_BLOCKS = frozenset(("Paragraph", "List", "Table", "TableHead", "TableRow", "TableCell"))
 _CONTAINERS = frozenset(("BlockQuote", "Item"))
-_MAX_HEADING = 500
+_MAX_LABEL = 500
+"""Where the text of a heading or a link is cut. Both can nest, and so be repeated."""
 
 _BARE_PATH = re.compile(r"(?<![^\s(])[^\s()]+\.md(?:#[\w%-]*)?(?![\w/]|\.\w)")
 _BARE_URL = re.compile(r"https?://[^\s<>]*[^\s<>.,;:)]")
@@ -112,7 +113,8 @@ class Body:
     def _end(self, tag: str, detail: Any, end: int) -> None:
         if tag in ("Link", "Image"):
             kind, written, line, part = self._open_links.pop()
-            self._add_link(kind, "".join(self._parts[part:]), written, line)
+            text = "".join(self._parts[part : part + _MAX_LABEL])[:_MAX_LABEL]
+            self._add_link(kind, text, written, line)
             return
         if tag == "Heading":
             self._end_heading(int(detail[1]), end)
@@ -129,7 +131,7 @@ class Body:
             self._parts.append("\n")
 
     def _end_heading(self, level: int, end: int) -> None:
-        heading = " ".join("".join(self._parts[self._heading_part :]).split())[:_MAX_HEADING]
+        heading = " ".join("".join(self._parts[self._heading_part :]).split())[:_MAX_LABEL]
         self.anchors += map(anchor_key, [heading, *_EXPLICIT_ANCHOR.findall(heading)])
         if self._nesting:  # A heading inside a quotation or a list item does not divide the page.
             return

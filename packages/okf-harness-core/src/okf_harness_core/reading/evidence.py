@@ -30,7 +30,7 @@ from okf_harness_core.reading.standing import cautions, standing
 from okf_harness_core.reading.wiki import Wiki, in_order, with_wiki
 from okf_harness_core.records import Notice, Reply
 from okf_harness_core.text.passages import Excerpter
-from okf_harness_core.text.ranking import Ranker
+from okf_harness_core.text.ranking import MOST, Ranker
 
 BUDGETS: dict[BudgetPreset, int] = {"compact": 256_000, "standard": 400_000, "large": 1_000_000}
 ITEMS = 3
@@ -94,7 +94,9 @@ def _evidence(wiki: Wiki, question: str, budget: Budget) -> Reply[Evidence]:
     lost = retrieval.rank([path for path in retrieval.matches if path in sealed][:ITEMS])
     lost = [hit for hit in lost if hit.covers and hit.path in sealed]
 
-    if not any(hit.covers for hit in hits[: ITEMS + CANDIDATES]):
+    # A page that only touches on the question must not stand in for the one that answers it.
+    floor = MOST * max((hit.match.coverage for hit in lost), default=0.0)
+    if not any(hit.covers and hit.match.coverage >= floor for hit in hits[:ITEMS]):
         if lost or wiki.manifest.issues:
             limits, guidance = [], _WITHHELD_GUIDANCE
         else:
@@ -106,6 +108,8 @@ def _evidence(wiki: Wiki, question: str, budget: Budget) -> Reply[Evidence]:
     items: list[EvidenceItem] = []
     remaining = budget.max_chars
     for number, hit in enumerate(hits[:ITEMS], 1):
+        if not remaining:
+            break
         allowance = -(-remaining // (min(len(hits), ITEMS) - len(items)))
         item = _item(wiki, support, retrieval.ranker, number, hit, allowance)
         remaining -= item.range.returned_chars
@@ -113,10 +117,10 @@ def _evidence(wiki: Wiki, question: str, budget: Budget) -> Reply[Evidence]:
         items.append(item)
     candidates = [
         _candidate(wiki, number, hit)
-        for number, hit in enumerate(hits[ITEMS : ITEMS + CANDIDATES], ITEMS + 1)
+        for number, hit in enumerate(hits[len(items) :][:CANDIDATES], len(items) + 1)
     ]
     limits = []
-    if any(item.range.truncated for item in items):
+    if len(items) < len(hits[:ITEMS]) or any(item.range.truncated for item in items):
         limits.append(Notice("EVIDENCE_TRUNCATED", "The budget cut at least one excerpt short."))
     guidance = list(_EVIDENCE_GUIDANCE)
     if lost:

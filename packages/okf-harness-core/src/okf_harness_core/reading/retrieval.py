@@ -93,7 +93,7 @@ class Retrieval:
             change = (factor - 1) * sum(score for _, _, score in parts)
             parts.append(("standing", "trust and lifecycle", change))
         rounded = [ScorePart(field, reason, round(score, 3)) for field, reason, score in parts]
-        return Hit(path, card, language, match, rounded, match.covers)
+        return Hit(path, card, language, match, rounded, match.covers or not self.query.phrase)
 
 
 def _succeeding(hit: Hit, retired: Hit) -> Hit:

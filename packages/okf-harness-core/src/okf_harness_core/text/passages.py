@@ -19,7 +19,9 @@ _NEARLY_AS_GOOD = 0.8
 _BRIDGED_GAP = 120
 
 _LINK_TARGET = re.compile(r"\]\([^()\s]*\)")
-_BREAKS = [re.compile(p) for p in (r"\n\s*\n", r"\n|[.!?]\s+|[。！？।؟]\s*", r"\s+|[，、；]")]
+_PARAGRAPH_END = re.compile(r"\n\s*\n")
+_SENTENCE_END = re.compile(r"\n[\r\n]*|(?:[.!?](?=\s)|[。！？।؟])[ \t]*[\r\n]*")
+_WORD_END = re.compile(r"\s+|[，、；]|[^\s，、；]{24}")
 
 
 class Span(NamedTuple):
@@ -46,7 +48,7 @@ class _Piece(NamedTuple):
 
 
 class Excerpter:
-    """`known` are the terms of the page's title, which no passage needs to repeat."""
+    """Excerpts of one page. No passage needs to repeat the words of the page's title."""
 
     def __init__(self, page: Page, language: str, ranker: Ranker) -> None:
         self._page = page
@@ -82,11 +84,11 @@ class Excerpter:
             and not (section and any(map(_lists_sources, section.path)))
         ]
         for span, section in useful or [pair for pair in owned if pair[0].end > pair[0].start]:
-            for part in _pack(_divide(body, span, PASSAGE_SIZE, 0), PASSAGE_SIZE):
+            for part in _pack(_divide(body, span, (_PARAGRAPH_END, _SENTENCE_END, _WORD_END))):
                 yield self._piece(part, section)
 
     def _piece(self, span: Span, section: Section | None) -> _Piece:
-        own = self._held(_LINK_TARGET.sub("]", self._page.body[span.start : span.end]))
+        own = self._held(_LINK_TARGET.sub("]", self._text(span)))
         held = own | self._held(" ".join(section.path)) if section else own
         weights = self._ranker.weights
         score = sum(
@@ -125,31 +127,43 @@ class Excerpter:
 
     def _squeeze(self, pieces: list[_Piece], allowance: int) -> tuple[list[Span], Section | None]:
         """Keep the sentences that match, then as much around them as there is room for."""
-        body = self._page.body
-        sentences = [
-            self._piece(part, piece.section)
-            for piece in sorted(pieces, key=lambda piece: piece.span)
-            for whole in _split(body, piece.span, _BREAKS[1])
-            for part in _fitting(body, whole, allowance)
-        ]
-        prose = [s for s in sentences if not s.section or s.span.start >= s.section.text_start]
-        chosen = self._choose([s for s in prose if body[slice(*s.span)].strip()] or sentences)
+        parts = self._parts(sorted(pieces, key=lambda piece: piece.span), _SENTENCE_END)
+        prose = [p for p in parts if not p.section or p.span.start >= p.section.text_start]
+        chosen = self._choose([p for p in prose if self._text(p.span).strip()] or parts)
+        if self.size([chosen[0].span]) > allowance:
+            parts = self._parts(chosen[:1], _WORD_END)
+            chosen = self._choose(parts)[:1]
+        best = chosen[0]
+        if self.size([best.span]) > allowance:
+            end = self.offsets.point(self.offsets.units(best.span.start) + allowance)
+            return [Span(best.span.start, end)], best.section
+
         spans: list[Span] = []
+
+        def take(span: Span | None) -> bool:
+            wider = _merge([*spans, span], 0) if span else spans
+            grows = wider != spans and self.size(wider) <= allowance
+            if grows:
+                spans[:] = wider
+            return grows
+
         for piece in chosen:
-            if self.size(wider := _merge([*spans, piece.span], 0)) <= allowance:
-                spans = wider
-        if not spans:
-            start = chosen[0].span.start
-            spans = [Span(start, self.offsets.point(self.offsets.units(start) + allowance))]
-        after = {piece.span.start: piece.span for piece in sentences}
-        before = {piece.span.end: piece.span for piece in sentences}
-        while True:
-            neighbours = [after.get(end) for _, end in spans] + [before.get(s) for s, _ in spans]
-            options = (_merge([*spans, span], 0) for span in neighbours if span)
-            wider = next((option for option in options if self.size(option) <= allowance), [])
-            if not wider:
-                return spans, chosen[0].section
-            spans = wider
+            take(piece.span)
+        after = {part.span.start: part.span for part in parts}
+        before = {part.span.end: part.span for part in parts}
+        while sum(take(after.get(end)) + take(before.get(start)) for start, end in [*spans]):
+            pass
+        return spans, best.section
+
+    def _parts(self, pieces: list[_Piece], breaks: re.Pattern[str]) -> list[_Piece]:
+        return [
+            self._piece(span, piece.section)
+            for piece in pieces
+            for span in _split(self._page.body, piece.span, breaks)
+        ]
+
+    def _text(self, span: Span) -> str:
+        return self._page.body[span.start : span.end]
 
     def size(self, spans: Sequence[Span]) -> int:
         return sum(self.offsets.between(*span) for span in spans) + len(GAP) * (len(spans) - 1)
@@ -166,33 +180,24 @@ def _split(body: str, span: Span, breaks: re.Pattern[str]) -> list[Span]:
     ]
 
 
-def _divide(body: str, span: Span, size: int, level: int) -> Iterator[Span]:
-    """Cut at paragraphs, then sentences, then words, until each part is at most `size` long."""
-    if span.end - span.start <= size:
+def _divide(body: str, span: Span, breaks: Sequence[re.Pattern[str]]) -> Iterator[Span]:
+    """Cut at ever finer breaks until no part is longer than a passage."""
+    if span.end - span.start <= PASSAGE_SIZE or not breaks:
         yield span
-    elif level == len(_BREAKS):
-        step = max(size // 4, 1)
-        yield from (Span(at, min(at + step, span.end)) for at in range(*span, step))
     else:
-        for part in _split(body, span, _BREAKS[level]):
-            yield from _divide(body, part, size, level + 1)
+        for part in _split(body, span, breaks[0]):
+            yield from _divide(body, part, breaks[1:])
 
 
-def _pack(parts: Iterator[Span], size: int) -> Iterator[Span]:
-    """Join neighbours for as long as they stay within `size`."""
+def _pack(parts: Iterator[Span]) -> Iterator[Span]:
+    """Join neighbours for as long as they are no longer than a passage."""
     start, end = next(parts)
     for part in parts:
-        if part.end - start > size:
+        if part.end - start > PASSAGE_SIZE:
             yield Span(start, end)
             start = part.start
         end = part.end
     yield Span(start, end)
-
-
-def _fitting(body: str, sentence: Span, allowance: int) -> Iterator[Span]:
-    """A sentence that is too long comes in small parts, so a match gets text on both sides."""
-    size = allowance if sentence.end - sentence.start <= allowance else max(allowance // 4, 1)
-    return _pack(_divide(body, sentence, size, 2), size)
 
 
 def _merge(spans: list[Span], bridged: int) -> list[Span]:

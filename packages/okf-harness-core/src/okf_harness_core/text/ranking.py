@@ -20,25 +20,35 @@ B = 0.75
 WINDOW = 60
 """The number of terms in the stretch of body that is scored as a passage."""
 PASSAGE_WEIGHT = 0.25
+MOST = 0.6
+"""The coverage that is enough, whatever the odds."""
 
 # The log odds that a page covers a question; specs/okfh-ranking.md says how they were set.
 _PER_HELD = 0.4
 _PER_MISSING = 0.5
 _PER_UNKNOWN = 1.3
 _LEAN = 3.7
-_MOST_OF_IT = 0.6
 # A few pages cannot show which words are rare, so they count as part of a larger collection.
 _UNSEEN_PAGES = 100
 _UNSEEN_RIVALS = 30
 
 
 class Match(Record, frozen=True):
-    """`parts` divides the BM25F score among the fields."""
+    """`parts` divides the BM25F score among the fields.
+
+    `coverage` is the share of the question that the page holds, rare words counting for more.
+    `odds` are the log odds that it holds them by more than chance.
+    """
 
     parts: dict[str, float]
     passage_score: float
     body_hits: int
-    covers: bool
+    coverage: float
+    odds: float
+
+    @property
+    def covers(self) -> bool:
+        return self.coverage >= MOST or (self.coverage > 0 and self.odds > 0)
 
     @property
     def score(self) -> float:
@@ -96,11 +106,15 @@ class Ranker:
         near = self._best_window(hits, in_heads)
         # Words that stand together are no accident, however long the page around them is.
         strengths |= {number: max(strengths[number], 1.0) for number in near if len(near) > 1}
+        coverages, odds = zip(
+            *(self._judge(part, strengths) for part in self._readings), strict=True
+        )
         return Match(
             parts,
             PASSAGE_WEIGHT * sum(self.weights[number] for number in sorted(near)),
             sum(times for number, times in counts[-1].items() if self.terms[number].share),
-            any(self._covers(numbers, strengths) for numbers in self._readings),
+            max(coverages),
+            max(odds),
         )
 
     def _best_window(self, hits: list[tuple[int, int]], given: frozenset[int]) -> frozenset[int]:
@@ -122,8 +136,8 @@ class Ranker:
                     best, best_weight = frozenset(inside), weight
         return best
 
-    def _covers(self, numbers: frozenset[int], strengths: dict[int, float]) -> bool:
-        """Whether a page holds most of the question, or more than any page would by chance.
+    def _judge(self, numbers: frozenset[int], strengths: dict[int, float]) -> tuple[float, float]:
+        """A page's coverage and odds for these terms.
 
         Each word it holds speaks for it, the more if the word is rare and the page dwells on it.
         Each word it lacks speaks against it, the more if the whole wiki lacks the word. And the
@@ -145,4 +159,4 @@ class Ranker:
                 odds += _PER_HELD * information * strengths[number] * (1 + term.is_identifier)
             else:
                 odds -= share * (_PER_MISSING if holders else _PER_UNKNOWN)
-        return held > 0 and (held >= _MOST_OF_IT * asked or odds > 0)
+        return held / asked if asked else 0.0, odds
