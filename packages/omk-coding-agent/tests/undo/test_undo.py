@@ -125,7 +125,7 @@ async def test_a_commit_stays_and_is_mentioned(root):
 async def test_a_killed_prompt_is_undone_without_what_the_user_did_afterwards(root):
     code = """
 import anyio, os, pathlib
-from omk_coding_agent.undo import Undo
+from omk_coding_agent.undo.history import Undo
 undo = Undo(pathlib.Path.cwd(), pathlib.Path("../agent"))
 anyio.run(undo.before_writer, "killed")
 os.system("echo agent | tee a b c")

@@ -1,6 +1,7 @@
 """The providers that work with no configuration but a key."""
 
 import os
+from functools import lru_cache
 
 from omk_agent_core.models import Api, Model, Prices
 from omk_agent_core.providers.traits import traits_of
@@ -126,7 +127,9 @@ def origin(url: str) -> str:
 
 def provider_of(model: Model) -> ProviderInfo | None:
     """The built-in provider with the model's provider name, or else the hosted one at its URL."""
-    if provider := PROVIDERS.get(model.provider):
-        return provider
-    at = origin(model.base_url)
+    return PROVIDERS.get(model.provider) or _hosted_at(origin(model.base_url))
+
+
+@lru_cache(maxsize=64)
+def _hosted_at(at: str) -> ProviderInfo | None:
     return next((p for p in _TABLE if at and p.key_variable and origin(p.base_url) == at), None)
