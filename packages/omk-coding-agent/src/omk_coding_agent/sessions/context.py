@@ -28,21 +28,36 @@ class Context(Record, frozen=True):
 
 
 def build_context(tree: SessionTree) -> Context:
-    branch = tree.branch()
-    messages = pair_up(stored_messages(tree, branch))
-    return Context(messages, _last_model(branch), _last_thinking_level(branch))
+    messages = pair_up(messages_of(live_entries(tree, tree.newest_first())))
+    level = _last_thinking_level(tree.newest_first(shelved=False))
+    return Context(messages, _last_model(tree.newest_first()), level)
 
 
 def stored_messages(tree: SessionTree, branch: list[Entry]) -> list[Message]:
     """The branch's messages; after a compaction, its summary and those that it kept."""
-    entries = branch
-    compactions = [entry for entry in branch if type(entry) is Compaction]
-    if compactions:
-        latest = compactions[-1]
-        first_kept = latest.first_kept_entry_id or latest.id
-        starts = (first_kept, tree.successors.get(first_kept), latest.id)
-        start = next(index for index, entry in enumerate(branch) if entry.id in starts)
-        entries = [latest, *(entry for entry in branch[start:] if type(entry) is not Compaction)]
+    return messages_of(live_entries(tree, reversed(branch)))
+
+
+def live_entries(tree: SessionTree, newest_first: Iterable[Entry]) -> list[Entry]:
+    """The latest compaction, if there is one, then the entries that it kept and all later ones."""
+    entries, later = iter(newest_first), []
+    for latest in entries:
+        if type(latest) is Compaction:
+            break
+        later.append(latest)
+    else:
+        return later[::-1]
+    first_kept, kept = latest.first_kept_entry_id, []
+    for entry in entries if first_kept else ():
+        if type(entry) is not Compaction:
+            kept.append(entry)
+        if first_kept and entry.id in (first_kept, tree.successors.get(first_kept)):
+            later += kept
+            break
+    return [latest, *reversed(later)]
+
+
+def messages_of(entries: Iterable[Entry]) -> list[Message]:
     return [message for entry in entries if (message := entry.to_message()) is not None]
 
 
@@ -104,8 +119,8 @@ def _missing_results(reply: AssistantMessage, due: dict[str, list[ToolCall]]) ->
         yield replace(result, timestamp=reply.timestamp)
 
 
-def _last_model(branch: list[Entry]) -> tuple[str, str] | None:
-    for entry in reversed(branch):
+def _last_model(newest_first: Iterable[Entry]) -> tuple[str, str] | None:
+    for entry in newest_first:
         if isinstance(entry, ModelChange):
             return entry.provider, entry.model_id
         message = entry.message if isinstance(entry, MessageEntry) else None
@@ -114,8 +129,8 @@ def _last_model(branch: list[Entry]) -> tuple[str, str] | None:
     return None
 
 
-def _last_thinking_level(branch: list[Entry]) -> ThinkingLevel | None:
-    for entry in reversed(branch):
+def _last_thinking_level(newest_first: Iterable[Entry]) -> ThinkingLevel | None:
+    for entry in newest_first:
         if type(entry) is ThinkingLevelChange and entry.thinking_level in get_args(ThinkingLevel):
             return cast(ThinkingLevel, entry.thinking_level)
     return None

@@ -1,5 +1,6 @@
 """A session in memory: a tree of entries, and the leaf at which it goes on."""
 
+from collections.abc import Iterable, Iterator, MutableMapping
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -32,15 +33,16 @@ class SessionTree:
         self.header = header
         self.path = path
         """Unset for a session that lives only in memory."""
-        self.entries: dict[str, Entry] = {}
+        self.entries: MutableMapping[str, Entry] = {}
         """By id, in the order of the file."""
-        self.lines: dict[str, bytes] = {}
+        self.lines: MutableMapping[str, bytes] = {}
         """Each entry as it is stored, with the fields that we do not know."""
         self.successors: dict[str, str] = {}
         """For the id of a line that was lost to damage, the entry that came after it."""
         self.labels: dict[str, str] = {}
         self.name: str | None = None
         self.leaf_id: str | None = None
+        self._shelved_parents: dict[str, str | None] = {}
 
     @property
     def id(self) -> str:
@@ -81,6 +83,32 @@ class SessionTree:
     def branch(self) -> list[Entry]:
         """The active branch."""
         return self.path_to(self.leaf_id)
+
+    def newest_first(self, *, shelved: bool = True) -> Iterator[Entry]:
+        """The active branch from its leaf back. It is quick to pass over what was shelved."""
+        entry_id = self.leaf_id
+        while entry_id is not None:
+            if shelved or entry_id not in self._shelved_parents:
+                entry = self.entries[entry_id]
+                entry_id = entry.parent_id
+                yield entry
+            else:
+                entry_id = self._shelved_parents[entry_id]
+
+    def shelve(self, entries: Iterable[Entry]) -> None:
+        """Free the memory of entries that have left the context. Reading one loads it again."""
+        from omk_coding_agent.sessions.shelf import Shelf
+
+        if not (isinstance(self.entries, Shelf) and isinstance(self.lines, Shelf)):
+            folder = self.path.parent if self.path else None
+            try:
+                self.entries, self.lines = Shelf(self.entries, folder), Shelf(self.lines, folder)
+            except OSError:
+                return
+        for entry in entries:
+            self.entries.put_away(entry.id)
+            self.lines.put_away(entry.id)
+            self._shelved_parents[entry.id] = entry.parent_id
 
     def open_reply(self) -> AssistantMessage | None:
         """The reply that the active branch ends in, with only its calls that lack a result."""
