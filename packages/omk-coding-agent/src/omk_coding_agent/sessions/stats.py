@@ -1,5 +1,7 @@
 """A session's counts, tokens and cost."""
 
+from collections.abc import Iterable
+
 from msgspec import convert
 
 from omk_agent_core.messages import (
@@ -100,30 +102,38 @@ def _context_tokens(tree: SessionTree, branch: list[Entry]) -> int:
         if isinstance(entry, Compaction):
             return estimate_tokens(stored_messages(tree, branch))
         message = entry.to_message()
-        if isinstance(message, AssistantMessage) and message.stop_reason not in (
-            "error",
-            "aborted",
-        ):
-            usage = message.usage
-            if reported := usage.input + usage.output + usage.cache_read + usage.cache_write:
-                return reported + estimate_tokens(later)
+        if message and (reported := reported_tokens(message)):
+            return reported + estimate_tokens(later)
         if message:
             later.append(message)
     return estimate_tokens(later)
 
 
-def estimate_tokens(messages: list[Message]) -> int:
+def reported_tokens(message: Message) -> int:
+    """The size of the context up to a good reply, as its provider counted it; otherwise 0."""
+    if not isinstance(message, AssistantMessage) or message.stop_reason in ("error", "aborted"):
+        return 0
+    usage = message.usage
+    return usage.input + usage.output + usage.cache_read + usage.cache_write
+
+
+def estimate_tokens(messages: Iterable[Message]) -> int:
     contents = (message.content for message in map(convert_to_llm, messages) if message)
-    chars = sum(len(c) if isinstance(c, str) else sum(map(_chars, c)) for c in contents)
+    chars = sum(_length(c) if isinstance(c, str) else sum(map(_chars, c)) for c in contents)
     return -(-chars // _CHARS_PER_TOKEN)
+
+
+def _length(text: str) -> int:
+    """In UTF-8, since a Hangul or Han character costs several times what a Latin one does."""
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
 
 
 def _chars(block: Text | Image | Thinking | ToolCall) -> int:
     match block:
         case Text():
-            return len(block.text)
+            return _length(block.text)
         case Thinking():
-            return len(block.thinking)
+            return _length(block.thinking)
         case ToolCall():
             return len(block.name) + len(encode_json(block.arguments))
         case Image():
