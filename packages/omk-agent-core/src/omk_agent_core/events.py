@@ -29,7 +29,7 @@ class AgentStart(Event, frozen=True, tag="agent_start"):
 
 class AgentEnd(Event, frozen=True, tag="agent_end"):
     messages: tuple[Message, ...]
-    """Those that this run added."""
+    """Those that this run added, as in `RunResult`."""
 
 
 class TurnStart(Event, frozen=True, tag="turn_start"):

@@ -21,7 +21,7 @@ Outcome: TypeAlias = Literal["completed", "stopped", "aborted", "tool_timeout", 
 
 class RunResult(Record, frozen=True):
     messages: tuple[Message, ...]
-    """Those that the run added."""
+    """Those that the run added, less any from earlier turns that `prepare_next_turn` took out."""
     outcome: Outcome
     """`stopped` is by `should_stop_after_turn`; `tool_timeout`, by work that would not end."""
     error: Exception | None = None
@@ -139,18 +139,21 @@ class Run:
         agent, stop = self._agent, False
         with self.abort.scope():
             if prepare := agent.hooks.prepare_next_turn:
-                self._apply(await awaited(prepare(turn)))
+                self._apply(await awaited(prepare(turn)), turn)
             if not self.abort.is_set and (should_stop := agent.hooks.should_stop_after_turn):
                 stop = await awaited(should_stop(replace(turn, messages=agent.messages)))
         return "aborted" if self.abort.is_set else "stopped" if stop else None
 
-    def _apply(self, change: NextTurn | None) -> None:
+    def _apply(self, change: NextTurn | None, turn: Turn) -> None:
         if change is None or self.abort.is_set:
             return
         if change.messages is not None:
             transcript = Transcript(change.messages)
             transcript.check()  # before it takes the place of one that is whole
             self._agent.transcript = transcript
+            # Or a run that is compacted for hours would still hold all that it ever saw.
+            kept = set(map(id, (*change.messages, turn.message, *turn.tool_results)))
+            self._added = [message for message in self._added if id(message) in kept]
         for name in ("system_prompt", "tools", "model", "thinking_level"):
             if (value := getattr(change, name)) is not None:
                 setattr(self._agent, name, value)

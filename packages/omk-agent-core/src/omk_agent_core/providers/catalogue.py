@@ -26,6 +26,8 @@ _NOT_FOR_CHAT = (
     *("transcribe", "tts", "voice", "whisper", ":batch", "ft:", ".ft-"),
 )
 
+_FITS_ANY_HOSTED_MODEL = 8000
+
 _loaded = threading.Event()
 
 
@@ -84,6 +86,13 @@ def context_window(model: Model) -> int:
     """The model's own setting, else the catalogue's (which this may load), else a guess."""
     if not model.context_window and _catalogue_id(model):
         _snapshot()
+    return known_window(model) or assumed_window(model)
+
+
+def window_for(model: Model, tokens: int) -> int:
+    """`context_window` to compare with a prompt of this size. A short one loads nothing."""
+    if tokens > _FITS_ANY_HOSTED_MODEL:
+        return context_window(model)
     return known_window(model) or assumed_window(model)
 
 
