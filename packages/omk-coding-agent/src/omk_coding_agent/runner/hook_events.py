@@ -183,6 +183,12 @@ class PromptEnd(HookEvent, tag="prompt_end"):
     outcome: Literal["completed", "aborted", "failed"]
 
 
+class FilesChanged(HookEvent, tag="files_changed"):
+    """What a prompt changed in the workspace by any means, as undo recorded it."""
+
+    paths: Mapping[str, Literal["added", "changed", "removed"]]
+
+
 class SessionStart(HookEvent, tag="session_start"):
     reason: Literal["startup", "new", "resume", "fork"]
 

@@ -7,7 +7,7 @@ import anyio
 
 from omk_agent_core.events import ToolExecutionEnd, ToolExecutionStart
 from omk_coding_agent.runner.extension import Extension
-from omk_coding_agent.runner.hook_events import BeforeAgentStart, PromptEnd
+from omk_coding_agent.runner.hook_events import BeforeAgentStart, FilesChanged, PromptEnd
 
 if TYPE_CHECKING:
     from omk_coding_agent.undo.history import Undo
@@ -43,8 +43,14 @@ def setup(omk: Extension) -> None:
 
     @omk.on(PromptEnd)
     async def end(_: PromptEnd) -> None:
-        if writers:
-            await history().settle()
+        if writers and (changes := await history().settle()):
+            event = FilesChanged(
+                {
+                    c.path: "changed" if c.old and c.new else "added" if c.new else "removed"
+                    for c in changes
+                }
+            )
+            await omk.runtime.hooks.run(event)
 
     async def step(*, back: bool) -> str:
         async with omk.runtime.exclusive():

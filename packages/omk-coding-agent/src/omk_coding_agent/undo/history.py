@@ -103,14 +103,16 @@ class Undo:
         if self._running:
             self._running.beat()
 
-    async def settle(self) -> None:
+    async def settle(self) -> list[Change]:
         """Await when the prompt has ended, however it did. Free if nothing could have written."""
+        changes: list[Change] = []
         running, self._running, self._begun = self._running, None, False
         if running is None:
-            return
+            return changes
         try:
             async with holding(self._lock):
-                await self._close(running.file, running.prompt, await self._snapshots.take())
+                after = await self._snapshots.take()
+                changes = await self._close(running.file, running.prompt, after)
                 for file in self._files()[MAX_PROMPTS:]:
                     file.unlink()
                     shutil.rmtree(file.with_suffix(""), ignore_errors=True)
@@ -119,6 +121,7 @@ class Undo:
             self._cannot_record(error)
         finally:
             running.end()
+        return changes
 
     async def undo(self, session_id: str | None = None) -> UndoReport:
         """Reverse the last prompt that changed files and is not undone, in one session or any."""
@@ -145,18 +148,19 @@ class Undo:
 
     async def _close(
         self, file: Path, prompt: _Prompt, after: Snapshot, died_at: int | None = None
-    ) -> None:
+    ) -> list[Change]:
         assert prompt.before
         changes = await self._changes(prompt.before, after)
         if not changes and prompt.before.empty_folders == after.empty_folders:
             file.unlink(missing_ok=True)
-            return
+            return []
         late = [c.path for c in changes if died_at and self._changed_at(c.path) > died_at]
         moved = await self._head() != prompt.head
         _save(
             file,
             msgspec.structs.replace(prompt, after=after, doubtful=tuple(late), head_moved=moved),
         )
+        return changes
 
     async def _close_abandoned(self, now: Snapshot | None = None) -> None:
         for file, prompt in self._records():
