@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from traceback import walk_tb
 from typing import Any, TypeAlias, TypeVar
 
@@ -9,6 +10,7 @@ from omk_agent_core.events import Event
 from omk_agent_core.hooks import awaited
 from omk_agent_core.messages import Message
 from omk_agent_core.records import Record
+from omk_coding_agent.runner.answers import checked
 from omk_coding_agent.runner.events import ExtensionError
 from omk_coding_agent.runner.hook_events import BeforeAgentStart, HookEvent, ToolCallEvent
 from omk_coding_agent.sessions.messages import CustomMessage
@@ -78,9 +80,12 @@ class HookRegistry:
 
     async def _call(self, registration: _Registration, event: HookEvent | Event) -> None:
         try:
-            changes = await awaited(registration.handler(event))
-            if isinstance(changes, Mapping) and isinstance(event, HookEvent):
-                event.apply(changes)
+            if not isinstance(event, HookEvent):
+                await awaited(registration.handler(event))
+                return
+            with checked(event) if registration.extension else nullcontext():
+                if isinstance(changes := await awaited(registration.handler(event)), Mapping):
+                    event.apply(changes)
         except Exception as error:
             if registration.extension is None:
                 raise

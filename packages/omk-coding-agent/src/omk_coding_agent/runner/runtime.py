@@ -199,9 +199,10 @@ class Runtime:
         stop = anyio.Event()
         self._user_commands.add(stop)
         try:
+            await self.services.shell.pass_gate(command)
             result = (await self.hooks.run(UserBash(command, exclude_from_context))).result
             result = result or await self.services.shell.run(
-                command, on_output=on_output, stop=stop
+                command, on_output=on_output, stop=stop, past_gate=True
             )
         finally:
             self._user_commands.discard(stop)

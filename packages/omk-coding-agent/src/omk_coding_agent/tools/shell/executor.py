@@ -4,7 +4,7 @@ import math
 import os
 import shutil
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import anyio
@@ -21,7 +21,7 @@ from omk_coding_agent.tools.shell.capture import Capture
 from omk_coding_agent.tools.shell.gate import pass_gate
 from omk_coding_agent.tools.shell.hints import explain
 from omk_coding_agent.tools.shell.jobs import Jobs
-from omk_coding_agent.tools.shell.result import Outcome, ShellResult
+from omk_coding_agent.tools.shell.result import Admission, Outcome, ShellResult
 
 MAX_COMMAND_BYTES = 128_000
 """Linux takes no single argument over 128 KiB."""
@@ -51,6 +51,10 @@ class Executor:
         self._assume_yes = assume_yes
         self._jobs = Jobs(bounds.temp_dir)
 
+    async def pass_gate(self, command: str) -> None:
+        _check_text(command)
+        await pass_gate(command, self._bounds.workspace, self._bounds.permissions, self._assume_yes)
+
     async def run(
         self,
         command: str,
@@ -58,16 +62,21 @@ class Executor:
         on_output: Callable[[str], None] | None,
         timeout: float | None,
         stop: anyio.Event | None,
+        admission: Admission = nullcontext,
+        *,
+        past_gate: bool = False,
     ) -> Outcome:
-        _check_text(command)
         bounds = self._bounds
-        await pass_gate(command, bounds.workspace, bounds.permissions, self._assume_yes)
+        if not past_gate:
+            await self.pass_gate(command)
         access = await self.sandbox.approve(command, wanted)
         await self._jobs.refresh()
         capture = Capture(bounds.temp_dir)
         try:
-            process = await self.sandbox.start([self._shell, "-c", self._prefix + command], access)
-            exit_code, ending = await _follow(process, capture, on_output, timeout, stop)
+            async with admission(command):
+                argv = [self._shell, "-c", self._prefix + command]
+                process = await self.sandbox.start(argv, access)
+                exit_code, ending = await _follow(process, capture, on_output, timeout, stop)
         except SandboxError as error:
             raise ToolError(with_notes(capture.excerpt().text, str(error))) from None
         finally:
@@ -106,9 +115,8 @@ class Executor:
         self.sandbox.settle()
         return with_notes(text, *self._restorations())
 
-    async def aclose(self) -> None:
+    async def stop_jobs(self) -> None:
         await self._jobs.stop_all()
-        await self.sandbox.aclose()
 
     def _record(self, backend: str, access: Access) -> JsonObject | None:
         """The decision, which the session keeps with the result."""

@@ -1,7 +1,9 @@
 """The shell as the rest of omk sees it. Nothing is started before the first command."""
 
+import copy
 import os
 from collections.abc import Callable, Collection, Mapping
+from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,10 +18,12 @@ from omk_coding_agent.bounds import Bounds
 from omk_coding_agent.permissions import DeniedError
 from omk_coding_agent.sandbox.backends import SandboxState, candidates, parse_mode
 from omk_coding_agent.sandbox.policy import Access
+from omk_coding_agent.sandbox.scope import Scope
 from omk_coding_agent.tools.shell import schemas
-from omk_coding_agent.tools.shell.result import ShellResult
+from omk_coding_agent.tools.shell.result import Admission, ShellResult
 
 if TYPE_CHECKING:
+    from omk_coding_agent.sandbox.session import Sandbox
     from omk_coding_agent.tools.shell.executor import Executor
 
 _WIDENING = ("network", "ports", "write", "gitConfig", "unsandboxed")
@@ -57,6 +61,17 @@ class Shell:
         self._environ = os.environ if environ is None else environ
         self._hide_env = hide_env
         self._pass_env = pass_env
+        self._parent: Shell | None = None
+        self._scope: Scope | None = None
+        self.admission: Admission = nullcontext
+        """What the `bash` tool's commands pass after the gate and the approvals."""
+
+    def within(self, scope: Scope) -> "Shell":
+        """A shell in the same sandbox, with jobs of its own, whose commands keep to `scope`."""
+        child = copy.copy(self)
+        child.__dict__.pop("_executor", None)
+        child._parent, child._scope = self, scope
+        return child
 
     def tools(self) -> list[Tool]:
         sandboxed = self._mode == "enforce"
@@ -77,14 +92,22 @@ class Shell:
         on_output: Callable[[str], None] | None = None,
         timeout: float | None = None,
         stop: anyio.Event | None = None,
+        past_gate: bool = False,
     ) -> ShellResult:
         """Run a command of the user's, through the same gate and sandbox as the model's.
 
         `on_output` gets the end of the output so far. Raises `DeniedError` if the command is
         refused, and `ToolError` if it cannot start.
         """
-        outcome = await self._executor.run(command, Access(), on_output, timeout, stop)
+        access = Access(scope=self._scope)
+        outcome = await self._executor.run(
+            command, access, on_output, timeout, stop, past_gate=past_gate
+        )
         return outcome.result
+
+    async def pass_gate(self, command: str) -> None:
+        """The gate alone, for a command that may run elsewhere. Raises as `run` does."""
+        await self._executor.pass_gate(command)
 
     def describe(self) -> SandboxState:
         """Starts the sandbox to find out."""
@@ -94,15 +117,24 @@ class Shell:
         """End every background job. A later command starts a new sandbox."""
         if executor := self.__dict__.pop("_executor", None):
             with anyio.CancelScope(shield=True):
-                await executor.aclose()
+                await executor.stop_jobs()
+                if self._parent:
+                    executor.sandbox.settle()
+                else:
+                    await executor.sandbox.aclose()
 
     @cached_property
     def _executor(self) -> "Executor":
-        from omk_coding_agent.sandbox.session import Sandbox
         from omk_coding_agent.tools.shell.executor import Executor, find_shell
 
         shell = find_shell(self._shell_path)
-        sandbox = Sandbox(
+        sandbox = self._parent._executor.sandbox if self._parent else self._new_sandbox()
+        return Executor(self._bounds, sandbox, shell, self._command_prefix, self._assume_yes)
+
+    def _new_sandbox(self) -> "Sandbox":
+        from omk_coding_agent.sandbox.session import Sandbox
+
+        return Sandbox(
             self._bounds,
             mode=self._mode,
             candidates=self._candidates,
@@ -111,7 +143,6 @@ class Shell:
             hide_env=self._hide_env,
             pass_env=self._pass_env,
         )
-        return Executor(self._bounds, sandbox, shell, self._command_prefix, self._assume_yes)
 
     def _is_reader(self, arguments: JsonObject) -> bool:
         """The one answer that both the claims and the sandbox go by."""
@@ -136,6 +167,7 @@ class Shell:
             write=tuple(_path_to_write(path, context.cwd) for path in arguments.get("write", ())),
             git_config=arguments.get("gitConfig", False),
             unsandboxed=arguments.get("unsandboxed", False),
+            scope=self._scope,
         )
         try:
             outcome = await self._executor.run(
@@ -144,6 +176,7 @@ class Shell:
                 lambda text: context.update(ToolResult.of(text)),
                 arguments.get("timeout") or self._default_timeout,
                 None,
+                self.admission,
             )
         except DeniedError as denial:
             raise ToolError(str(denial)) from None
