@@ -41,6 +41,7 @@ DEPENDENCIES = {
         "mcp",
         "msgspec",
         "omk-agent-core",
+        "omk-protocol",
         "pillow",
         "prompt-toolkit",
         "pygments",

@@ -27,8 +27,8 @@ FEATURES: dict[str, Callable[[Services], object]] = {
     "resources": _always,
     "lanes": _always,
     "shards": lambda services: services.settings.merged.get("autoShard"),
-    "verification": _always,
     "goals": _always,
+    "verification": _always,  # after those that add claims to a prompt as it starts
     "planning": _always,
     "metrics": lambda services: os.environ.get("OMK_TURN_METRICS") != "0",
     "limits": _always,  # last, so that it counts what the others spend before a request

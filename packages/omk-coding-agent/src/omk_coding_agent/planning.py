@@ -62,7 +62,7 @@ class _PlanMode:
                 self._omk.send_message(CustomMessage(_ENTRY, _OFF, display=False))
 
     def _take_effect(self, on: bool) -> None:
-        self._on = on
+        self._on = self._omk.runtime.plan_mode = on
         self._omk.ui.set_status("plan", "plan mode" if on else None)
         # Not before it is needed: a guard stops reads from starting early. Added this late, it
         # also sees a call as every extension has left it.

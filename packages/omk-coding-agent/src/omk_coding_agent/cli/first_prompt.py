@@ -18,11 +18,11 @@ STDIN_WAIT_SECONDS = 2
 MAX_STDIN_BYTES = 32 * 2**20
 
 
-def read_piped(words: Words) -> str:
+def read_piped(words: Words, *, has_task: bool) -> str:
     """What was piped in. With a prompt in hand, a silent pipe is not waited on for ever."""
     if sys.stdin is None or (sys.stdin.isatty() and not words.wait_for_stdin):
         return ""
-    can_do_without = (words.messages or words.files) and not words.wait_for_stdin
+    can_do_without = (words.messages or words.files or has_task) and not words.wait_for_stdin
     if can_do_without and not select.select([sys.stdin], [], [], STDIN_WAIT_SECONDS)[0]:
         say(f"omk: Nothing was piped in within {STDIN_WAIT_SECONDS} s. Add - to wait for it.")
         return ""

@@ -79,7 +79,7 @@ def _run_headless(options: Options, words: Words, flags: dict[str, Any]) -> int:
 
     if flags["resume"]:
         raise click.UsageError("--resume needs a terminal; use --continue or --session.")
-    piped = read_piped(words)
+    piped = read_piped(words, has_task=bool(flags["task"]))
     if not (words.messages or words.files or piped.strip() or flags["task"]):
         raise click.UsageError(NO_PROMPT)
     return run_headless(

@@ -4,7 +4,7 @@ from omk_agent_core.events import Event, ToolExecutionEnd, ToolExecutionStart
 from omk_agent_core.messages import AssistantMessage, Text
 from omk_agent_core.records import to_wire
 from omk_coding_agent.frontends.process import run_process
-from omk_coding_agent.frontends.prompts import PromptSource
+from omk_coding_agent.frontends.prompts import PromptSource, prompts_from
 from omk_coding_agent.frontends.stderr import StderrUi, printable, say
 from omk_coding_agent.frontends.stdout import Stdout
 from omk_coding_agent.runner.events import AutoRetryStart, ExtensionError
@@ -22,7 +22,7 @@ def run_headless(
     stdout = Stdout(deltas=deltas)
 
     async def front_end(runtime: Runtime) -> int:
-        prompts = source(runtime.services)
+        prompts = prompts_from(source, runtime)
         if not prompts:
             raise UsageError(NO_PROMPT)
         runtime.subscribe(_report_trouble)
@@ -36,10 +36,13 @@ def run_headless(
             earlier = runtime.last_result
             result = await runtime.prompt(prompt.text, prompt.images)
             await runtime.wait_for_idle()  # an extension may have sent a prompt of its own
-            if not result.exit_code and runtime.last_result is not earlier:
+            unverified = result.stop and result.stop.reason == "verification"
+            # A goal's later round may have passed where the first did not.
+            if (unverified or not result.exit_code) and runtime.last_result is not earlier:
                 result = runtime.last_result or result
             if result.exit_code:
                 break
+        result = await runtime.confirmed(result)
         if stdout.failure:
             raise stdout.failure
         if result.reply and not as_json:

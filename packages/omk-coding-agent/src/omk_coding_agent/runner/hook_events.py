@@ -181,6 +181,8 @@ class PromptEnd(HookEvent, tag="prompt_end"):
 
     prompt_run_id: str
     outcome: Literal["completed", "aborted", "failed"]
+    stop: Stop | None = None
+    """Keeps a prompt that has completed from counting as a success."""
 
 
 class FilesChanged(HookEvent, tag="files_changed"):

@@ -128,7 +128,8 @@ class PromptRun:
         with anyio.move_on_after(UNSETTLED_WAIT_SECONDS):
             await self.work.wait()
         try:
-            await self._hooks.run(on.PromptEnd(self.id, self._result().outcome))
+            end = await self._hooks.run(on.PromptEnd(self.id, self._result().outcome))
+            self._stop = self._stop or end.stop
             self._conversation.session.sync()
         except Exception as error:
             self._error = self._error or _cause_of(error).message

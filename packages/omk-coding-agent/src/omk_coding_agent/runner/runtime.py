@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 import anyio
 from anyio.abc import TaskGroup
+from msgspec.structs import replace
 
 from omk_agent_core.agent import Agent
 from omk_agent_core.events import Event, MessageStart, ToolExecutionLateSettlement
@@ -20,6 +21,7 @@ from omk_coding_agent.runner.hooks import HookRegistry, Listener
 from omk_coding_agent.runner.live_work import LiveWork
 from omk_coding_agent.runner.ports import Ports
 from omk_coding_agent.runner.ports.context_source import ContextSources
+from omk_coding_agent.runner.ports.verifier import Verifier
 from omk_coding_agent.runner.prompt_run import PromptResult, PromptRun
 from omk_coding_agent.runner.services import Services
 from omk_coding_agent.runner.system_prompt import build_system_prompt
@@ -56,6 +58,8 @@ class Runtime:
         self.prompt_sections: list[Callable[[], str]] = []
         """Parts of the system prompt, asked for before each prompt."""
         self.auto_retry = services.settings.retry.enabled
+        self.plan_mode = False
+        """Nothing can be written, so a prompt is neither verified nor a round of a goal."""
         self.run: PromptRun | None = None
         self.last_result: PromptResult | None = None
         self._tasks = tasks
@@ -173,6 +177,12 @@ class Runtime:
     async def wait_for_idle(self) -> None:
         while self._occupied or self._sent_later.count:
             await (self._occupied or self._sent_later).wait()
+
+    async def confirmed(self, result: PromptResult) -> PromptResult:
+        """The result to exit with. A success stands only if the checks hold on the files now."""
+        verifier = self.ports.get(Verifier)
+        stop = await verifier.confirm() if verifier and not result.exit_code else None
+        return replace(result, outcome="failed", stop=stop, error=stop.message) if stop else result
 
     @asynccontextmanager
     async def exclusive(self) -> AsyncIterator[anyio.CancelScope]:

@@ -12,7 +12,8 @@ from omk_agent_core.records import JsonObject, Record, to_wire
 from omk_coding_agent import __version__
 from omk_coding_agent.runner import model_choice, navigation
 from omk_coding_agent.runner.ports.compactor import Compactor
-from omk_coding_agent.runner.runtime import Delivery, Runtime
+from omk_coding_agent.runner.ports.verifier import Requirements, Verdict, Verifier
+from omk_coding_agent.runner.runtime import BusyError, Delivery, Runtime
 from omk_coding_agent.sessions.stats import session_stats
 from omk_coding_agent.settings.schema import QueueMode, ThinkingChoice
 
@@ -44,13 +45,20 @@ class Commands:
         message: str,
         images: tuple[Image, ...] = (),
         streaming_behavior: Delivery | None = None,
+        verification: Requirements | None = None,
     ) -> None:
+        if verification and self._runtime.busy:
+            raise BusyError("Checks are fixed when a prompt starts: wait for the running one.")
+        withdraw = self._verifier.require(verification or Requirements())
         earlier = self._runtime.last_result
         if streaming_behavior and self._runtime.busy and not self._runtime.run:
             self._turn.accept()  # it waits out a compaction, which `abort` must be able to end
-        result = await self._runtime.prompt(
-            message, images, delivery=streaming_behavior, on_accepted=self._turn.accept
-        )
+        try:
+            result = await self._runtime.prompt(
+                message, images, delivery=streaming_behavior, on_accepted=self._turn.accept
+            )
+        finally:
+            withdraw()
         if result.error and self._runtime.last_result is earlier:
             raise ValueError(result.error)  # of a slash command, for which no event tells
 
@@ -90,6 +98,15 @@ class Commands:
             "lastTermination": conversation.recorder.last_termination,
         }
         return _without_unset(state)
+
+    async def verify(self, verification: Requirements | None = None) -> Verdict:
+        async with self._runtime.exclusive():
+            self._turn.release()
+            return await self._verifier.verify(verification)
+        raise ValueError("The checks were aborted.")
+
+    def get_verdict(self) -> Verdict | None:
+        return self._verifier.latest
 
     def get_messages(self) -> JsonObject:
         return {"messages": list(self._agent.messages)}
@@ -209,6 +226,12 @@ class Commands:
             for command in self._runtime.commands.values()
         ]
         return {"commands": [_without_unset(command) for command in commands]}
+
+    @property
+    def _verifier(self) -> Verifier:
+        verifier = self._runtime.ports.get(Verifier)
+        assert verifier
+        return verifier
 
     @property
     def _compactor(self) -> Compactor:

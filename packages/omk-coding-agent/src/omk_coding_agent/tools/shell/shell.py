@@ -4,6 +4,7 @@ import copy
 import os
 from collections.abc import Callable, Collection, Mapping
 from contextlib import nullcontext
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -108,6 +109,17 @@ class Shell:
     async def pass_gate(self, command: str) -> None:
         """The gate alone, for a command that may run elsewhere. Raises as `run` does."""
         await self._executor.pass_gate(command)
+
+    def apart(self, state_dir: Path, temp_dir: Path, variables: Mapping[str, str]) -> "Shell":
+        """One with the same rules and more variables, but its own processes, temp and caches.
+
+        Its commands can write to `state_dir / "cache"`.
+        """
+        other, bounds = copy(self), self._bounds
+        other.__dict__.pop("_executor", None)
+        other._bounds = Bounds(bounds.workspace, bounds.agent_dir, temp_dir, bounds.permissions)
+        other._state_dir, other._environ = state_dir, {**self._environ, **variables}
+        return other
 
     def describe(self) -> SandboxState:
         """Starts the sandbox to find out."""
