@@ -49,7 +49,7 @@ async def build_services(
             save=saved_rules.add,
         )
         bounds = Bounds(places.cwd, places.agent_dir, temp_dir, permissions)
-        shell = _shell(places, settings, bounds, models)
+        shell = _shell(options, places, settings, bounds, models)
     except ValueError as error:
         raise ConfigError(str(error)) from None
     if provider is None:
@@ -135,7 +135,9 @@ def http_provider(settings: Settings) -> HttpProvider:
     )
 
 
-def _shell(places: Places, settings: Settings, bounds: Bounds, models: Models) -> Shell:
+def _shell(
+    options: Options, places: Places, settings: Settings, bounds: Bounds, models: Models
+) -> Shell:
     return Shell(
         bounds,
         state_dir=places.state_dir / "sandbox",
@@ -145,6 +147,7 @@ def _shell(places: Places, settings: Settings, bounds: Bounds, models: Models) -
         command_prefix=settings.shell_command_prefix,
         assume_yes=os.environ.get("OMK_COMMAND_SAFETY_ASSUME_YES") == "1",
         default_timeout=settings.agent.tool_timeouts.get("bash", 300_000) / 1000,
+        environ=options.shell_environ,
         hide_env=models.keys.variables(),
         pass_env=settings.shell_pass_env,
     )

@@ -20,6 +20,10 @@ class Options(Record, frozen=True, kw_only=True):
     """In the shape of `settings.json`; wins over every file."""
     trust_project: bool | None = None
     """Decides for this run only. Unset: as `trust.json` says."""
+    copy_of: Path | None = None
+    """The working folder that `cwd` is a passing copy of. Turn metrics are kept with that one."""
+    shell_environ: Mapping[str, str] | None = None
+    """The variables that commands start from, in place of this process's."""
 
     provider: str | None = None
     model: str | None = None
