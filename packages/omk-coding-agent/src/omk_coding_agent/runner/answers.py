@@ -19,7 +19,7 @@ def checked(event: HookEvent) -> Iterator[None]:
     """If the block fails, or sets a field to the wrong type, the event is put back as it was."""
     before = asdict(event)
     for name, value in before.items():
-        if isinstance(value, list):  # it may be the live transcript
+        if isinstance(value, list):  # so that a change in place is checked, and can be undone
             setattr(event, name, list(value))
     try:
         yield

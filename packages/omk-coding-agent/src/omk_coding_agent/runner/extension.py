@@ -63,6 +63,9 @@ class Extension:
         self, name: str, run: Callable[[str], object], description: str = ""
     ) -> None:
         """`/name arguments` calls `run(arguments)`. Text that it returns is shown to the user."""
+        taken = self.runtime.commands.get(name)
+        if taken and taken.path and not self.path:
+            return  # features attach after users' extensions, and must not displace them
         self.runtime.commands[name] = Command(
             name=name,
             description=description,
