@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Sequence
 from pathlib import Path
 
 from omk_agent_core.claims import READS_ANYTHING, Claim, Claims, reads, writes
@@ -21,9 +22,14 @@ def resolve_claims(tool: Tool, args: JsonObject, cwd: Path, *, strict: bool = Fa
         declared = _declared(tool, args, cwd, strict)
         if declared == "exclusive" or not all(map(_is_shareable, declared)):
             return "exclusive"
-        return [_located(claim, cwd) if claim.kind == "path" else claim for claim in declared]
+        return locate_claims(declared, cwd)
     except Exception:
         return "exclusive"
+
+
+def locate_claims(claims: Sequence[Claim], cwd: Path) -> list[Claim]:
+    """Raises `ValueError` or `OSError` for a path that cannot be followed."""
+    return [_located(claim, cwd) if claim.kind == "path" else claim for claim in claims]
 
 
 def is_side_effect_free(tool: Tool, args: JsonObject) -> bool:
