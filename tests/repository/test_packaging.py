@@ -44,6 +44,7 @@ DEPENDENCIES = {
         "omk-agent-core",
         "omk-protocol",
         "pillow",
+        "psutil",
         "prompt-toolkit",
         "pygments",
         "pyromark",

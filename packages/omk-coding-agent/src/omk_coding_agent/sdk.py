@@ -19,6 +19,7 @@ from omk_coding_agent.runner.extension import Extension
 from omk_coding_agent.runner.hook_events import SessionShutdown, SessionStart
 from omk_coding_agent.runner.model_choice import first_choice
 from omk_coding_agent.runner.navigation import open_existing
+from omk_coding_agent.runner.ports.spawner import Spawner
 from omk_coding_agent.runner.prompt_run import UNSETTLED_WAIT_SECONDS
 from omk_coding_agent.runner.runtime import Runtime
 from omk_coding_agent.runner.services import Services
@@ -86,6 +87,7 @@ async def _attach(runtime: Runtime, extensions: Sequence[Callable[[Extension], o
     if not services.options.no_builtin_tools:
         for tool in builtin_tools(services):
             runtime.tools.add(tool)
+    runtime.ports.provide(Spawner, lambda: _children(runtime))
     omk = Extension(runtime, None, known_flags)
     for setup in extensions:
         await awaited(setup(omk.named(getattr(setup, "__qualname__", "extension"))))
@@ -98,6 +100,12 @@ async def _attach(runtime: Runtime, extensions: Sequence[Callable[[Extension], o
         if name not in runtime.tools.registered and "*" not in name and "__" not in name:
             known = ", ".join(runtime.tools.registered)
             raise UsageError(f"There is no tool named {name!r}. The tools are: {known}.")
+
+
+def _children(runtime: Runtime) -> Spawner:
+    from omk_coding_agent.children import Children
+
+    return Children(runtime)
 
 
 async def _start(runtime: Runtime) -> None:

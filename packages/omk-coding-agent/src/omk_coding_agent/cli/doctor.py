@@ -4,6 +4,7 @@ import anyio
 import click
 
 from omk_agent_core.records import to_wire
+from omk_coding_agent.cli import doctor_resources
 from omk_coding_agent.diagnostics.checks import Check
 from omk_coding_agent.diagnostics.setup import check_setup
 from omk_coding_agent.frontends.stderr import printable
@@ -38,6 +39,9 @@ def command(context: click.Context, as_json: bool) -> None:
             message = check.message.replace("\n", "\n" + " " * 16)
             click.echo(printable(f"{check.status:<5} {check.id:<9} {message}"))
     raise SystemExit(0 if ok else 1)
+
+
+command.add_command(doctor_resources.command)
 
 
 async def _run_checks() -> list[Check]:
