@@ -129,6 +129,11 @@ def test_a_conversational_question_is_answered(library, question, page):
     assert names(library.served(question))[0] == page
 
 
+def test_a_question_is_understood_in_a_language_that_no_page_has_shown(wiki):
+    wiki.page("a", "Rechnungen: neunzig Tage.")
+    assert wiki.served("Was ist mit den Rechnungen, die wir haben?") == ["a"]
+
+
 def test_a_wiki_of_one_page_answers(wiki):
     wiki.page("a", PAGES["invoices"])
     assert wiki.served("Could you remind me how long we wait before archiving an invoice?") == ["a"]

@@ -188,6 +188,7 @@ def test_wikilinks_count_only_where_the_root_index_asks(wiki):
 
 def test_a_missing_anchor_or_image_is_a_finding(wiki):
     wiki.file("here.png", b"")
+    wiki.page("v1.2/c", "[folder](../v1.2/) [outside](../../elsewhere.md)")
     wiki.page("b", "# Top\n## Using C#\n## Notes\n## Notes\n<a id='mark'></a>")
     sound = "[1](b.md#using-c) [2](b.md#notes-1) [3](b.md#mark) [4](#own) ![5](here.png)"
     wiki.page("a", f"# Own\n{sound}\n[x](b.md#nope)\n[x](#nope)\n![x](gone.png)")

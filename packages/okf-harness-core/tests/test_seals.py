@@ -18,6 +18,7 @@ def test_a_damaged_source_seals_all_that_rests_on_it_at_any_distance(wiki, damag
     resting = {
         "references/r": ("", f"okfh:\n  source_id: {source}"),
         "t/listed": ("", f"okfh:\n  sources: {source}"),
+        "t/in-prose": ("", f"okfh:\n  sources: {source} (page 2)"),
         "t/owner": ("", f"okfh:\n  source_id: {source}"),
         "t/by-id": (f"## Citations\n- `{source}`", ""),
         "t/bare": ("See ../references/r.md for more.", ""),

@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from okf_harness_core.documents.yaml12 import YamlError, load_yaml, parse_simple, resolve
+from okf_harness_core.documents.yaml12 import load_yaml, parse_simple, resolve
 from okf_harness_core.documents.yaml_events import compose
+from okf_harness_core.documents.yaml_nodes import YamlError
 
 
 @pytest.mark.parametrize(

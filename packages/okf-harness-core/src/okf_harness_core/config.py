@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from okf_harness_core.documents.yaml12 import YamlError, load_yaml
+from okf_harness_core.documents.yaml12 import load_yaml
+from okf_harness_core.documents.yaml_nodes import YamlError
 from okf_harness_core.errors import OkfError
 from okf_harness_core.files import is_plain_path
 from okf_harness_core.records import Issue, Record

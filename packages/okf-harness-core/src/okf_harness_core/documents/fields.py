@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from okf_harness_core.documents.page import Attribution, Card, Trust
 from okf_harness_core.documents.times import parse_time
-from okf_harness_core.documents.yaml12 import NULLS, Node, Plain
+from okf_harness_core.documents.yaml_nodes import NULLS, Node, Plain
 
 ATTESTED_COMPUTATION = "Attested Computation"
 

@@ -1,7 +1,6 @@
 """One walk over a body's CommonMark events."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -132,7 +131,9 @@ class Body:
 
     def _end_heading(self, level: int, end: int) -> None:
         heading = " ".join("".join(self._parts[self._heading_part :]).split())[:_MAX_LABEL]
-        self.anchors += map(anchor_key, [heading, *_EXPLICIT_ANCHOR.findall(heading)])
+        self.anchors.append(anchor_key(heading))
+        if heading.endswith("}"):
+            self.anchors += map(anchor_key, _EXPLICIT_ANCHOR.findall(heading))
         if self._nesting:  # A heading inside a quotation or a list item does not divide the page.
             return
         self._line_at(end)
@@ -193,12 +194,12 @@ def _nest(headings: list[tuple[str, int, int, int]], length: int) -> tuple[Secti
 
     sections = []
     taken: set[str] = set()
-    repeats: Counter[str] = Counter()
+    repeats: dict[str, int] = {}
     for path, (_, level, start, text_start), end in zip(paths, headings, ends, strict=True):
         id_ = base = slug(" ".join(path)) or "section"
         while id_ in taken:
-            repeats[base] += 1
-            id_ = f"{base}-{repeats[base] + 1}"
+            repeats[base] = repeats.get(base, 1) + 1
+            id_ = f"{base}-{repeats[base]}"
         taken.add(id_)
         sections.append(Section(id_, path, level, start, text_start, end))
     return tuple(sections)

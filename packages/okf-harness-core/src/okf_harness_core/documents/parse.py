@@ -18,7 +18,8 @@ from okf_harness_core.documents.page import (
     concept_id,
     is_reserved,
 )
-from okf_harness_core.documents.yaml12 import NULLS, Node, YamlError, parse_yaml, resolve
+from okf_harness_core.documents.yaml12 import parse_yaml, resolve
+from okf_harness_core.documents.yaml_nodes import NULLS, Node, YamlError
 
 _OPENING = re.compile(r"---[ \t]*\r?\n")
 _CLOSING = re.compile(r"^---[ \t]*\r?(?:\n|\Z)", re.MULTILINE)
@@ -46,10 +47,10 @@ def parse_page(path: str, data: bytes, conventions: Conventions) -> tuple[Page, 
     elif not head and not problems and not is_reserved(path):
         problems.append(Problem("OKF_MISSING_FRONTMATTER", "does not start with a --- line"))
 
-    source_id = fields.text(node, "okfh", "source_id")
+    own = _source_ids(node, "source_id")
     named = [("sources", entry.resource) for entry in attributions] + [*fields.path_fields(node)]
     cited = [value for key, value in named if key == "sources" and _SOURCE_ID.fullmatch(value)]
-    listed = fields.texts(node, "okfh", "sources")
+    listed = [*own[1:], *_source_ids(node, "sources")]
     lines = _value_lines(head) if named or listed else {}
     maker = LinkMaker(path, conventions.root_name)
     field_links = [
@@ -66,7 +67,7 @@ def parse_page(path: str, data: bytes, conventions: Conventions) -> tuple[Page, 
         sections=body.sections,
         links=(*field_links, *body.links),
         anchors=tuple(dict.fromkeys(body.anchors)),
-        source_id=source_id,
+        source_id=own[0] if own else None,
         mentions=(*mentions, *body.mentions),
         attributions=attributions,
         problems=tuple(problems),
@@ -110,6 +111,12 @@ def _frontmatter(text: str, problems: list[Problem]) -> tuple[str, dict[str, Nod
         return head, {}
     invalid("it must hold keys and values", 2)
     return head, None
+
+
+def _source_ids(node: Node, key: str) -> list[str]:
+    """Several IDs in one value all count. What is no ID is kept, to be found unregistered."""
+    values = fields.texts(node, "okfh", key)
+    return [id_ for value in values for id_ in _SOURCE_ID.findall(value) or [value]]
 
 
 def _value_lines(head: str) -> dict[str, int]:

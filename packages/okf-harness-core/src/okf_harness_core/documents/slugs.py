@@ -7,13 +7,13 @@ from collections.abc import Iterable
 
 from okf_harness_core.documents.page import Section
 
-_ASCII_WORDS = {code: code if chr(code).isalnum() else ord(" ") for code in range(128)}
+_ASCII_WORDS = bytes(code if bytes([code]).isalnum() else ord(" ") for code in range(256))
 
 
 def slug(text: str) -> str:
     """Lower-case letters, marks and numbers of any script, with a hyphen for all else."""
     if text.isascii():
-        return "-".join(text.lower().translate(_ASCII_WORDS).split())
+        return b"-".join(text.lower().encode().translate(_ASCII_WORDS).split()).decode()
     text = unicodedata.normalize("NFC", text.lower())
     kept = (c if unicodedata.category(c)[0] in "LMN" and c != "\ufe0f" else " " for c in text)
     return "-".join("".join(kept).split())

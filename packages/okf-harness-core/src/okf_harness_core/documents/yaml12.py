@@ -1,22 +1,9 @@
 """YAML 1.2 with the core schema, keeping each scalar as it was written."""
 
 import re
-from typing import TypeAlias
 
+from okf_harness_core.documents.yaml_nodes import MAX_DEPTH, NULLS, Node, Plain
 
-class Plain(str):
-    """An unquoted scalar: the only kind that can stand for a null, a boolean or a number."""
-
-    __slots__ = ()
-
-
-Node: TypeAlias = "str | list[Node] | dict[str, Node]"
-
-MAX_DEPTH = 64
-MAX_ALIASED_SIZE = 1_000_000
-"""How many characters and values all the aliases of one document may stand for."""
-
-NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _BOOLEANS = {
     spelling: value
     for word, value in (("true", True), ("false", False))
@@ -24,15 +11,6 @@ _BOOLEANS = {
 }
 _SIMPLE_LINE = re.compile(r"( *)([A-Za-z_][\w-]{0,99}):(?: +(.*))?", re.ASCII)
 _INDICATORS = "-?:,[]{}#&*!|>'\"%@`"
-
-
-class YamlError(ValueError):
-    """Text that is not YAML, or that passes a limit. `line` counts from 1."""
-
-    def __init__(self, problem: str, line: int) -> None:
-        super().__init__(problem, line)
-        self.problem = problem
-        self.line = line
 
 
 def load_yaml(text: str) -> object:

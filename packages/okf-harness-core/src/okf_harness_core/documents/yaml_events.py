@@ -2,7 +2,13 @@
 
 import yaml
 
-from okf_harness_core.documents.yaml12 import MAX_ALIASED_SIZE, MAX_DEPTH, Node, Plain, YamlError
+from okf_harness_core.documents.yaml_nodes import (
+    MAX_ALIASED_SIZE,
+    MAX_DEPTH,
+    Node,
+    Plain,
+    YamlError,
+)
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")

@@ -4,7 +4,8 @@ import re
 from importlib import resources
 from string import Template
 
-from okf_harness_core.documents.yaml12 import YamlError, load_yaml
+from okf_harness_core.documents.yaml12 import load_yaml
+from okf_harness_core.documents.yaml_nodes import YamlError
 from okf_harness_core.guidance.clients import SKILL_NAME, Client
 from okf_harness_core.version import VERSION
 

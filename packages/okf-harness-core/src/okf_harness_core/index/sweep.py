@@ -48,6 +48,7 @@ class Tree:
         self.folder = folder
         self.stamps: dict[str, int] = {}
         self.others: set[str] = set()
+        self.folders: set[str] = set()
         self.failures: dict[str, str] = {}
         pending = [""]
         while pending:
@@ -70,6 +71,7 @@ class Tree:
                     self.failures[prefix + shown] = "its name is not UTF-8"
                 elif entry.is_dir(follow_symlinks=False):
                     folders.append(f"{prefix}{name}/")
+                    self.folders.add(prefix + name)
                 elif not name.endswith(suffix):
                     self.others.add(prefix + name)
                 elif entry.is_file(follow_symlinks=False):

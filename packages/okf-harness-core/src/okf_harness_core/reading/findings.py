@@ -114,7 +114,7 @@ def revision_finding(wiki: Wiki, edge: Revision, pages: set[str]) -> Issue:
 
 def is_inside(link: Link) -> bool:
     """Whether a link stays in the wiki. What lies outside it, or is hidden, is never looked at."""
-    return any("/." not in f"/{path}" for path in link.candidates[:1])
+    return bool(link.candidates) and "/." not in f"/{link.candidates[0]}"
 
 
 def expects_page(link: Link) -> bool:
@@ -142,7 +142,9 @@ def _must_exist(wiki: Wiki, link: Link) -> bool:
         return link.text != "resource" and expects_page(link) and not names_raw_file(wiki, link)
     if link.kind == "bare":
         return link.listed and expects_page(link) and not names_raw_file(wiki, link)
-    return is_inside(link) and "." in posixpath.basename(link.candidates[0])
+    path = link.candidates[0]
+    is_file_name = "." in posixpath.basename(path) and path not in wiki.index.tree.folders
+    return is_inside(link) and is_file_name
 
 
 def names_raw_file(wiki: Wiki, link: Link) -> bool:

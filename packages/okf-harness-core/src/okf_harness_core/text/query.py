@@ -7,6 +7,7 @@ from itertools import groupby, islice
 from okf_harness_core.records import Record
 from okf_harness_core.text.languages import (
     DEFAULT_LANGUAGE,
+    detect,
     function_words,
     non_latin_function_words,
     stem,
@@ -85,9 +86,9 @@ def _function_words(
 ) -> tuple[frozenset[str], frozenset[str]]:
     """The words to skip and those to take as hints, in the language of the question."""
     words = {token for sentence in sentences for _, token in sentence}
-    language = max(
-        (*languages, DEFAULT_LANGUAGE), key=lambda name: len(function_words(name) & words)
-    )
+    # Short pages may not have shown their language, so the question's own counts as well.
+    likely = (*languages, DEFAULT_LANGUAGE, detect(" ".join(words)))
+    language = max(likely, key=lambda name: len(function_words(name) & words))
     skipped = function_words(language)
     if not phrase.isascii():
         skipped |= non_latin_function_words()

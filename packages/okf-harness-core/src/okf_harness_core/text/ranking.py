@@ -23,7 +23,7 @@ PASSAGE_WEIGHT = 0.25
 MOST = 0.6
 """The coverage that is enough, whatever the odds."""
 
-# The log odds that a page covers a question; specs/okfh-ranking.md says how they were set.
+# The log odds that a page covers a question; specs/wiki-ranking.md says how they were set.
 _PER_HELD = 0.4
 _PER_MISSING = 0.5
 _PER_UNKNOWN = 1.3
