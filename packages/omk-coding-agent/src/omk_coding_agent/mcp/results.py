@@ -36,8 +36,7 @@ def to_result(result: types.CallToolResult, services: Services) -> ToolResult:
                 described, image = "An image is left out: it is damaged or too large.", None
             texts.append(f"[{described}]")
             images += [image] if image else []
-    has_text = any(isinstance(block, types.TextContent) for block in result.content)
-    if result.structured_content is not None and not has_text:
+    if result.structured_content is not None and not texts:  # else it only repeats the content
         texts.append(json.dumps(result.structured_content, ensure_ascii=False))
 
     text, path = _bounded("\n".join(texts) or "(no output)", services)

@@ -143,7 +143,8 @@ class Server:
 
     def _fail(self, client: "Client", error: Exception) -> None:
         if client is self._client and self._life:
-            self._client, self.failure = None, self._explained("lost its connection", error)
+            self._client = None
+            self.failure = self._explained("lost its connection", error)
             self._life.scope.cancel()
 
     def _hear(self, stderr: bytes) -> None:
