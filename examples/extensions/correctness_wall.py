@@ -27,7 +27,7 @@ def setup(omk: Extension) -> None:
         if result.receipt.can_apply:
             return None
         reasons = "; ".join(card.blocked_reasons or ())
-        return f"[wall] {card.verdict}: {reasons}. {' '.join(card.repair_hints)}"
+        return f"[wall] {card.verdict}: {reasons}. {' '.join(card.repair_hints or ())}"
 
     @omk.on("tool_call")
     async def screen(call: hook_events.ToolCallEvent) -> None:
