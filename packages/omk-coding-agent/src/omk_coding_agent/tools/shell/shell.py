@@ -1,6 +1,5 @@
 """The shell as the rest of omk sees it. Nothing is started before the first command."""
 
-import copy
 import os
 from collections.abc import Callable, Collection, Mapping
 from contextlib import nullcontext
@@ -69,7 +68,7 @@ class Shell:
 
     def within(self, scope: Scope) -> "Shell":
         """A shell in the same sandbox, with jobs of its own, whose commands keep to `scope`."""
-        child = copy.copy(self)
+        child = copy(self)
         child.__dict__.pop("_executor", None)
         child._parent, child._scope = self, scope
         return child
