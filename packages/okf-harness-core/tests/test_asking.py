@@ -134,6 +134,12 @@ def test_a_question_is_understood_in_a_language_that_no_page_has_shown(wiki):
     assert wiki.served("Was ist mit den Rechnungen, die wir haben?") == ["a"]
 
 
+def test_a_question_that_names_a_pages_subject_may_word_the_rest_freely(wiki):
+    wiki.page("a", "Children travel free.", "title: Island ferry")
+    wiki.page("b", "The café is next to the ferry.")
+    assert wiki.served("Do kids pay on the ferry?")[0] == "a"
+
+
 def test_a_wiki_of_one_page_answers(wiki):
     wiki.page("a", PAGES["invoices"])
     assert wiki.served("Could you remind me how long we wait before archiving an invoice?") == ["a"]

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 from okf_harness_core.config import Config
+from okf_harness_core.documents.page import SOURCE_ID
 from okf_harness_core.jsonl import read_rows
-from okf_harness_core.manifest import SOURCE_ID, Source
+from okf_harness_core.manifest import Source
 from okf_harness_core.records import Issue, Record
 
 LEDGER_FILE = "reconciliation.jsonl"

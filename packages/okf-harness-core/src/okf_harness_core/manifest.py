@@ -3,12 +3,12 @@
 import re
 
 from okf_harness_core.config import Config
+from okf_harness_core.documents.page import SOURCE_ID
 from okf_harness_core.errors import OkfError
 from okf_harness_core.files import is_plain_path
 from okf_harness_core.jsonl import read_rows
 from okf_harness_core.records import Issue, Record
 
-SOURCE_ID = re.compile(r"src_[0-9]{8}_[0-9]{4}")
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 
 

@@ -8,6 +8,7 @@ import pyromark
 
 from okf_harness_core.documents.links import LinkMaker
 from okf_harness_core.documents.page import (
+    SOURCE_ID,
     Conventions,
     Link,
     LinkKind,
@@ -28,7 +29,6 @@ _MAX_LABEL = 500
 
 _BARE_PATH = re.compile(r"(?<![^\s(])[^\s()]+\.md(?:#[\w%-]*)?(?![\w/]|\.\w)")
 _BARE_URL = re.compile(r"https?://[^\s<>]*[^\s<>.,;:)]")
-_SOURCE_ID = re.compile(r"(?<![A-Za-z0-9_])src_[0-9]{8}_[0-9]{4}(?![0-9])")
 _MARKUP = re.compile(r"<!--.*?(?:-->|\Z)|<[^<>]*>", re.DOTALL)
 _HTML_ANCHOR = re.compile(r"""\s(?:id|name)=["']?([^\s"'<>]+)""")
 _EXPLICIT_ANCHOR = re.compile(r"\{#([^\s{}]+)\}$")
@@ -150,7 +150,7 @@ class Body:
         listed = self._is_listed()
         if listed and "src_" in text:
             line = self._line_at(start)
-            self.mentions += (SourceMention(id_, line) for id_ in _SOURCE_ID.findall(text))
+            self.mentions += (SourceMention(id_, line) for id_ in SOURCE_ID.findall(text))
         if self._open_links or (is_code and not listed):
             return
         if listed and "://" in text:

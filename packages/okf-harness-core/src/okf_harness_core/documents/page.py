@@ -1,5 +1,6 @@
 """What one parse of a page yields. The index stores these, so nothing is parsed twice."""
 
+import re
 from typing import Literal, TypeAlias
 
 from okf_harness_core.records import Record
@@ -7,6 +8,7 @@ from okf_harness_core.records import Record
 RESERVED_NAMES = ("index.md", "log.md")
 ROOT_INDEX = "index.md"
 REFERENCES = "references/"
+SOURCE_ID = re.compile(r"src_[0-9]{8}_[0-9]{4}(?![0-9])")
 UNREADABLE = ("NON_UTF8_PAGE", "PAGE_TOO_LARGE", "WORKSPACE_READ_FAILED")
 """The problems that leave a page with no text to serve."""
 

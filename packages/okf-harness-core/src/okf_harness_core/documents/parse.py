@@ -9,6 +9,7 @@ from okf_harness_core.documents import fields
 from okf_harness_core.documents.links import LinkMaker
 from okf_harness_core.documents.markdown import Body
 from okf_harness_core.documents.page import (
+    SOURCE_ID,
     Attribution,
     Card,
     Conventions,
@@ -24,7 +25,6 @@ from okf_harness_core.documents.yaml_nodes import NULLS, Node, YamlError
 _OPENING = re.compile(r"---[ \t]*\r?\n")
 _CLOSING = re.compile(r"^---[ \t]*\r?(?:\n|\Z)", re.MULTILINE)
 _LONE_RETURN = re.compile(r"\r(?!\n)")
-_SOURCE_ID = re.compile(r"src_[0-9]{8}_[0-9]{4}")
 
 
 def parse_page(path: str, data: bytes, conventions: Conventions) -> tuple[Page, str]:
@@ -49,14 +49,14 @@ def parse_page(path: str, data: bytes, conventions: Conventions) -> tuple[Page, 
 
     own = _source_ids(node, "source_id")
     named = [("sources", entry.resource) for entry in attributions] + [*fields.path_fields(node)]
-    cited = [value for key, value in named if key == "sources" and _SOURCE_ID.fullmatch(value)]
+    cited = [value for key, value in named if key == "sources" and SOURCE_ID.fullmatch(value)]
     listed = [*own[1:], *_source_ids(node, "sources")]
     lines = _value_lines(head) if named or listed else {}
     maker = LinkMaker(path, conventions.root_name)
     field_links = [
         maker.make("field", key, value, lines.get(value, 1), listed=key == "sources")
         for key, value in named
-        if not _SOURCE_ID.fullmatch(value)
+        if not SOURCE_ID.fullmatch(value)
     ]
     mentions = [SourceMention(id_, lines.get(id_, 1)) for id_ in (*listed, *cited)]
     page = Page(
@@ -116,7 +116,7 @@ def _frontmatter(text: str, problems: list[Problem]) -> tuple[str, dict[str, Nod
 def _source_ids(node: Node, key: str) -> list[str]:
     """Several IDs in one value all count. What is no ID is kept, to be found unregistered."""
     values = fields.texts(node, "okfh", key)
-    return [id_ for value in values for id_ in _SOURCE_ID.findall(value) or [value]]
+    return [id_ for value in values for id_ in SOURCE_ID.findall(value) or [value]]
 
 
 def _value_lines(head: str) -> dict[str, int]:

@@ -27,6 +27,8 @@ MOST = 0.6
 _PER_HELD = 0.4
 _PER_MISSING = 0.5
 _PER_UNKNOWN = 1.3
+_PER_TITLE = 2.5
+_NAMING = 1 / 3
 _LEAN = 3.7
 # A few pages cannot show which words are rare, so they count as part of a larger collection.
 _UNSEEN_PAGES = 100
@@ -109,12 +111,15 @@ class Ranker:
         coverages, odds = zip(
             *(self._judge(part, strengths) for part in self._readings), strict=True
         )
+        # A question that names the page's subject may put the rest in words of its own.
+        in_title = sum(times for number, times in counts[0].items() if self.terms[number].selects)
+        named = in_title / max(len(heads[0]), 1)
         return Match(
             parts,
             PASSAGE_WEIGHT * sum(self.weights[number] for number in sorted(near)),
             sum(times for number, times in counts[-1].items() if self.terms[number].share),
             max(coverages),
-            max(odds),
+            max(odds) + (_PER_TITLE * named if named >= _NAMING else 0.0),
         )
 
     def _best_window(self, hits: list[tuple[int, int]], given: frozenset[int]) -> frozenset[int]:
