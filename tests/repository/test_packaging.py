@@ -20,7 +20,9 @@ PROJECTS = {
 # here as well. `package[extra]` lists what that extra adds.
 DEPENDENCIES = {
     "okf-harness-cli": ["click", "msgspec", "okf-harness-core"],
+    "okf-harness-cli[convert]": ["okf-harness-core[convert]"],
     "okf-harness-core": ["ada-url", "msgspec", "pyromark", "pystemmer", "pyyaml"],
+    "okf-harness-core[convert]": ["html-to-markdown", "mammoth", "pypdfium2", "w3lib"],
     "omk-adaptorch-wpl": ["anyio", "omk-protocol", "pydantic"],
     "omk-adaptorch-wpl[mcp]": ["mcp"],
     "omk-agent-core": [
