@@ -1,10 +1,10 @@
 """`graph`: the concepts and the links between them, as data and as a page."""
 
 import json
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
+from okf_harness_core.clock import timestamp
 from okf_harness_core.documents.page import concept_id
 from okf_harness_core.errors import OkfError
 from okf_harness_core.files import inside, write_atomic
@@ -39,8 +39,7 @@ def write_graph(root: Path, *, progress: Progress | None = None) -> GraphReport:
     """Write the graph as JSON and as one HTML page that needs no network."""
     found = graph(root, progress=progress)
     wire = to_wire(found)
-    generated = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-    header = {"generatedAt": generated, "workspaceRoot": str(root)}
+    header = {"generatedAt": timestamp(), "workspaceRoot": str(root)}
     texts = {
         BACKLINKS_FILE: json.dumps(header | wire, ensure_ascii=False, indent=2) + "\n",
         REPORT_FILE: _page({"nodes": wire["nodes"], "edges": wire["edges"]}),
