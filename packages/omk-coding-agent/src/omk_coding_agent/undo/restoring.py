@@ -15,14 +15,24 @@ from omk_coding_agent.workspace.snapshots import Change, Snapshot, Snapshots, Ve
 class Restoration:
     """Takes the workspace from one snapshot to another. The lists say how each path fared."""
 
-    def __init__(self, snapshots: Snapshots, copies: Path) -> None:
+    def __init__(self, snapshots: Snapshots, copies: Path, *, into: Path | None = None) -> None:
+        """`into` is a folder to change in place of the one that the snapshots are of."""
         self.restored: list[str] = []
         self.removed: list[str] = []
         self.changed_since: list[str] = []
         self.not_restored: dict[str, str] = {}
         self._snapshots = snapshots
-        self._workspace = snapshots.workspace
+        self._workspace = into or snapshots.workspace
         self._copies = copies
+
+    def obstacles(self, changes: list[Change]) -> dict[str, str]:
+        """The paths that `run` would leave as they are, each with the reason. Writes nothing."""
+        moved = [
+            change.path
+            for change in filter(self._is_possible, changes)
+            if not (self._holds(change.path, change.old) or self._holds(change.path, change.new))
+        ]
+        return dict.fromkeys(moved, "changed meanwhile") | self.not_restored
 
     async def run(
         self, changes: list[Change], source: Snapshot, goal: Snapshot, doubtful: Iterable[str]
