@@ -123,6 +123,7 @@ GROUPS: dict[str, list[Option]] = {
 
 _SETTINGS = {
     "allow": "permissions.allow",
+    "best_of": "verification.bestOf",
     "deny": "permissions.deny",
     "max_cost": "limits.maxCost",
     "max_turns": "limits.maxTurns",

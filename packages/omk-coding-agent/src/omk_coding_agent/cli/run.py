@@ -49,6 +49,9 @@ class _RunCommand(click.Command):
 @click.pass_obj
 def run(words: Words, /, **flags: Any) -> None:
     options = options_from(flags, words.extension_flags)
+    is_interactive = not (flags["print_mode"] or flags["mode"]) and os.isatty(0) and os.isatty(1)
+    if flags["best_of"] and (is_interactive or flags["mode"] == "rpc"):
+        raise click.UsageError("--best-of works with -p or --mode json.")
     if flags["export"]:
         from omk_coding_agent.cli.export import export
 
@@ -63,7 +66,7 @@ def run(words: Words, /, **flags: Any) -> None:
         if words.messages or words.files:
             raise click.UsageError("In rpc mode, prompts come as commands on stdin.")
         sys.exit(run_rpc(options, deltas=flags["deltas"]))
-    elif not (flags["print_mode"] or flags["mode"]) and os.isatty(0) and os.isatty(1):
+    elif is_interactive:
         from omk_coding_agent.cli.first_prompt import build_prompts
         from omk_coding_agent.frontends.tui import run_interactive
 

@@ -4,10 +4,11 @@ from omk_agent_core.events import Event, ToolExecutionEnd, ToolExecutionStart
 from omk_agent_core.messages import AssistantMessage, Text
 from omk_agent_core.records import to_wire
 from omk_coding_agent.frontends.process import run_process
-from omk_coding_agent.frontends.prompts import PromptSource, prompts_from
+from omk_coding_agent.frontends.prompts import Prompt, PromptSource, prompts_from
 from omk_coding_agent.frontends.stderr import StderrUi, printable, say
 from omk_coding_agent.frontends.stdout import Stdout
 from omk_coding_agent.runner.events import AutoRetryStart, ExtensionError
+from omk_coding_agent.runner.prompt_run import PromptResult
 from omk_coding_agent.runner.runtime import Runtime
 from omk_coding_agent.settings.files import UsageError
 from omk_coding_agent.settings.options import Options
@@ -34,7 +35,7 @@ def run_headless(
         await runtime.wait_for_idle()  # an extension may have sent a prompt on `session_start`
         for prompt in prompts:
             earlier = runtime.last_result
-            result = await runtime.prompt(prompt.text, prompt.images)
+            result = await _prompt(runtime, prompt)
             await runtime.wait_for_idle()  # an extension may have sent a prompt of its own
             unverified = result.stop and result.stop.reason == "verification"
             # A goal's later round may have passed where the first did not.
@@ -52,6 +53,14 @@ def run_headless(
         return result.exit_code
 
     return run_process(options, StderrUi(), front_end)
+
+
+async def _prompt(runtime: Runtime, prompt: Prompt) -> PromptResult:
+    if "bestOf" not in runtime.services.settings.merged.get("verification", ()):
+        return await runtime.prompt(prompt.text, prompt.images)
+    from omk_coding_agent.best_of import prompt_best_of
+
+    return await prompt_best_of(runtime, prompt.text, prompt.images)
 
 
 def _print_reply(reply: AssistantMessage, stdout: Stdout) -> None:
