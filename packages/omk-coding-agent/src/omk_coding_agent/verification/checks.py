@@ -1,0 +1,136 @@
+"""Running one check, where nothing that the model left behind can reach it."""
+
+import hashlib
+import os
+import shutil
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import anyio
+from msgspec.structs import replace
+
+from omk_agent_core.records import Record
+from omk_agent_core.tools import ToolError
+from omk_coding_agent.permissions import DeniedError
+from omk_coding_agent.runner.ports.verifier import Receipt
+from omk_coding_agent.runner.services import Services
+from omk_coding_agent.tools.shell import Shell
+from omk_coding_agent.verification.watch import Watch
+from omk_coding_agent.workspace.disk import real_path
+from omk_protocol import timestamp
+
+
+class CheckRun(Record, frozen=True):
+    receipt: Receipt
+    output: str = ""
+    refusal: str = ""
+    hopeless: bool = False
+    """It was refused for a reason that the model cannot remove."""
+
+    def describe(self, fingerprint: str) -> str:
+        receipt = self.receipt
+        if receipt.status == "refused":
+            return f"not run: {self.refusal}"
+        if receipt.workspace_before != receipt.workspace_after:
+            return "it changes files that are not ignored"
+        if not receipt.describes(fingerprint):
+            return "files changed after it ran"
+        seconds = f"{receipt.duration_ms / 1000:.1f} s"
+        if receipt.status == "timeout":
+            return f"timed out after {seconds}"
+        return f"exit code {receipt.exit_code} after {seconds}"
+
+
+class Checks:
+    """`keep` is given every receipt, also that of a check that is aborted."""
+
+    def __init__(
+        self, services: Services, watch: Watch, timeout_ms: int, keep: Callable[[Receipt], None]
+    ) -> None:
+        self._services = services
+        self._watch = watch
+        self._timeout = timeout_ms / 1000
+        self._keep = keep
+        self._state_dir = real_path(services.places.state_dir / "checks")
+
+    async def run(self, command: str, fingerprint: str) -> CheckRun:
+        """`fingerprint` is that of the workspace now."""
+        started, clock = datetime.now(UTC), time.monotonic()
+
+        def receipt(output: str) -> Receipt:
+            duration_ms = round((time.monotonic() - clock) * 1000)
+            data = self._services.redactor.text(output).encode(errors="replace")
+            return Receipt(
+                receipt_id=f"receipt-{os.urandom(6).hex()}",
+                command=self._services.redactor.text(command),
+                status="refused",
+                started_at=timestamp(started),
+                finished_at=timestamp(started + timedelta(milliseconds=duration_ms)),
+                duration_ms=duration_ms,
+                workspace_before=fingerprint,
+                output_sha256=hashlib.sha256(data).hexdigest(),
+                output_bytes=len(data),
+            )
+
+        try:
+            if replaced := self._watch.replaced_programs():
+                refusal = f"a program that it may start has been replaced: {', '.join(replaced)}"
+                return self._kept(CheckRun(receipt(""), refusal=refusal))
+            async with self._shell() as shell:
+                result = await shell.run(command, timeout=self._timeout)
+            made = replace(
+                receipt(result.output),
+                status="timeout"
+                if result.cancelled
+                else "failed"
+                if result.exit_code
+                else "passed",
+                exit_code=result.exit_code,
+                workspace_after=await self._watch.snapshots.fingerprint(),
+            )
+        except (DeniedError, ToolError) as error:
+            return self._kept(CheckRun(receipt(""), refusal=str(error).rstrip("."), hopeless=True))
+        except anyio.get_cancelled_exc_class():
+            self._keep(replace(receipt(""), status="aborted"))
+            raise
+        return self._kept(CheckRun(made, result.output))
+
+    def _kept(self, run: CheckRun) -> CheckRun:
+        self._keep(run.receipt)
+        return run
+
+    @asynccontextmanager
+    async def _shell(self) -> AsyncIterator[Shell]:
+        """Its processes have all ended when the block is left."""
+        bytecode = self._state_dir / "cache" / "bytecode"
+        _forget_bytecode(bytecode, self._services.places.cwd)
+        with TemporaryDirectory(prefix="omk-check-", ignore_cleanup_errors=True) as temp_dir:
+            variables = {"PYTHONPYCACHEPREFIX": str(bytecode)}
+            shell = self._services.shell.apart(self._state_dir, Path(temp_dir), variables)
+            try:
+                yield shell
+            finally:
+                await shell.aclose()
+
+
+def _forget_bytecode(bytecode: Path, workspace: Path) -> None:
+    """Python trusts bytecode whose source has the same size and second. That of libraries stays."""
+    mirror = bytecode / workspace.relative_to("/")
+    if real_path(mirror) != mirror:  # a check has left a link, which must not be followed
+        _remove(bytecode)
+    elif mirror.is_dir():
+        for entry in mirror.iterdir():
+            if not os.path.exists(workspace / entry.name / "pyvenv.cfg"):
+                _remove(entry)
+
+
+def _remove(path: Path) -> None:
+    with suppress(FileNotFoundError):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
