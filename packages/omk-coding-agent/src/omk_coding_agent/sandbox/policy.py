@@ -7,6 +7,7 @@ from pathlib import Path
 from omk_agent_core.records import Record
 from omk_coding_agent.bounds import Bounds
 from omk_coding_agent.permissions import Ask
+from omk_coding_agent.sandbox.scope import Scope
 
 
 class Access(Record, frozen=True):
@@ -18,6 +19,7 @@ class Access(Record, frozen=True):
     write: tuple[Path, ...] = ()
     git_config: bool = False
     unsandboxed: bool = False
+    scope: Scope | None = None
 
 
 class Policy(Record, frozen=True):
@@ -58,12 +60,21 @@ def make_policy(
     bounds: Bounds, access: Access, protected: Iterable[Path], git_dirs: Iterable[Path], cache: Path
 ) -> Policy:
     roots = _existing([*bounds.writable_roots(), *git_dirs, *access.write])
+    hidden = [path for path in bounds.hidden_paths() if path not in access.write]
+    visible = bounds.visible_paths()
+    if access.scope:
+        workspace, scope = bounds.workspace, access.scope.without_links()
+        own_git_dirs = git_dirs if workspace in scope.write else ()
+        roots = _existing([*scope.write, bounds.temp_dir, *own_git_dirs])
+        if workspace not in scope.readable:
+            hidden.append(workspace)
+            visible = [path for path in visible if workspace not in path.parents] + [*scope.read]
     return Policy(
         roots=roots,
         writable=(cache,) if access.read_only else (cache, *roots),
         protected=tuple(path for path in protected if not is_lifted(path, access)),
-        hidden=_existing(path for path in bounds.hidden_paths() if path not in access.write),
-        visible=(*_existing(bounds.visible_paths()), *roots),
+        hidden=_existing(hidden),
+        visible=(*_existing(visible), *roots),
         network=access.network,
     )
 

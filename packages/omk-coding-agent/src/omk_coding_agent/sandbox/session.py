@@ -24,6 +24,7 @@ from omk_coding_agent.sandbox.policy import (
 )
 from omk_coding_agent.sandbox.ports import Ports
 from omk_coding_agent.sandbox.protection import Protection, Writer, cleans_with_git
+from omk_coding_agent.sandbox.scope import Scope
 from omk_coding_agent.sandbox.seatbelt import seatbelt_options
 from omk_coding_agent.sandbox.supervisor.baseline import Baseline
 from omk_coding_agent.sandbox.supervisor.wire import LandlockRules, Launch
@@ -91,6 +92,8 @@ class Sandbox:
 
     async def approve(self, command: str, wanted: Access) -> Access:
         """What the command gets, asking the user if need be; or `DeniedError`."""
+        if wanted.scope:
+            self._require_enforceable(wanted, wanted.scope)
         if self.mode != "enforce":
             return Access(unsandboxed=True)
         if wanted.unsandboxed:
@@ -114,6 +117,7 @@ class Sandbox:
             ports=wanted.ports,
             write=tuple([await self._bounds.check_write(path) for path in wanted.write]),
             git_config=wanted.git_config or self._permissions.grants(git_config_ask()),
+            scope=wanted.scope,
         )
 
     async def start(self, argv: list[str], access: Access) -> Process:
@@ -153,6 +157,18 @@ class Sandbox:
         self._protection.release_placeholders()
         while self._supervisors:
             await anyio.to_thread.run_sync(self._supervisors.popitem()[1].close)
+
+    def _require_enforceable(self, wanted: Access, scope: Scope) -> None:
+        if wanted.unsandboxed or wanted.write or wanted.git_config:
+            raise DeniedError(
+                "[scope] Your commands cannot ask for write, gitConfig or unsandboxed. If the "
+                "task needs that, say so in your report."
+            )
+        if self.backend == NO_BACKEND and self._bounds.workspace not in scope.write:
+            raise DeniedError(
+                "[scope] No sandbox is in force, so a command could not be kept to your scope. "
+                "Use the file tools."
+            )
 
     def _works(self, backend: Backend) -> bool:
         policy = make_policy(self._bounds, Access(read_only=True), (), (), self._cache)

@@ -43,10 +43,7 @@ async def pass_gate(source: str, cwd: Path, permissions: Permissions, assume_yes
     for finding in findings:
         if finding.level == "block":
             raise DeniedError(f"[{finding.rule}] {finding.reason} This is never allowed.")
-    for command in (_spell(each.words) for each in parse(source).commands):
-        ask = Ask("command", command, f"`{command}` did not run.")
-        if permissions.denies(ask):
-            await permissions.require(ask)
+    await refuse_denied(source, permissions)
     for finding in findings:
         if finding.level == "escalation" or not assume_yes:
             try:
@@ -54,6 +51,14 @@ async def pass_gate(source: str, cwd: Path, permissions: Permissions, assume_yes
             except DeniedError as denial:
                 message = str(denial).replace("[command]", f"[{finding.rule}]", 1)
                 raise DeniedError(message) from None
+
+
+async def refuse_denied(source: str, permissions: Permissions) -> None:
+    """Raise `DeniedError` if one of the user's rules denies a command in it."""
+    for command in (_spell(each.words) for each in parse(source).commands):
+        ask = Ask("command", command, f"`{command}` did not run.")
+        if permissions.denies(ask):
+            await permissions.require(ask)
 
 
 def classify(source: str, cwd: Path, home: Path) -> list[Finding]:

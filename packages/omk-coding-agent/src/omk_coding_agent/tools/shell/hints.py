@@ -33,6 +33,10 @@ _ASK_TO_WRITE = (
     "The sandbox allows writes only in the working folder and $TMPDIR, and none to .git/hooks, "
     ".git/config or .omk. To ask the user for another path, run it again with write: [path]."
 )
+_OUT_OF_SCOPE = (
+    "Commands can write only in your write scope and $TMPDIR. A single file in the scope cannot be "
+    "created, replaced or removed by a command: use the write and edit tools."
+)
 _ASK_FOR_GIT_CONFIG = (
     "The sandbox protects git's configuration. Use `git -c name=value ...`, or run it again "
     "with gitConfig: true to ask the user."
@@ -67,6 +71,8 @@ def explain(
     if access.read_only:
         if unwritable or (exit_code and not is_read_only(command)):
             hints.append(_READ_ONLY)
+    elif unwritable and access.scope:
+        hints.append(_OUT_OF_SCOPE)
     elif says(_GIT_CONFIG) and not access.git_config:
         hints.append(_ASK_FOR_GIT_CONFIG)
     elif unwritable:

@@ -1,6 +1,13 @@
-"""How a command ended."""
+"""How a command is let in, and how it ended."""
+
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from typing import TypeAlias
 
 from omk_agent_core.records import JsonObject, Record
+
+Admission: TypeAlias = Callable[[str], AbstractAsyncContextManager[object]]
+"""Held while a command runs. Entering it may wait, or refuse with a `ToolError`."""
 
 
 class ShellResult(Record, frozen=True, kw_only=True):

@@ -42,6 +42,7 @@ _WRAPPERS = {
 _PROJECT_RUNNERS = ("uv", "poetry", "pipenv", "pdm", "bundle")
 _SCRIPT_OPTION = re.compile(r"-[a-zA-Z]*c[a-zA-Z]*|--command")
 _ASSIGNMENT = re.compile(r"\w+=")
+_PYTHON = re.compile(r"(python|pypy)[\d.]*")
 
 
 def program(words: Words) -> str:
@@ -74,6 +75,34 @@ def unwrap(words: Words) -> Iterator[Words | str]:
         valued, operands = _WRAPPERS[name]
         rest = skip_options(arguments, valued)[operands:]
         yield rest[sum(1 for _ in takewhile(_ASSIGNMENT.match, rest)) :]
+
+
+def past_launchers(words: Words) -> Words:
+    """The end of `words` that names a project's tool: `pytest -q` of `A=1 uv run pytest -q`."""
+    while words:
+        name, arguments = program(words), words[1:]
+        if _ASSIGNMENT.match(words[0]) or (
+            name == "env" and _ASSIGNMENT.match(" ".join(arguments))
+        ):
+            words = arguments
+        elif name in _PROJECT_RUNNERS and (inner := next(unwrap(words), None)):
+            words = tuple(inner)
+        elif name in ("npx", "bunx", "uvx"):
+            words = skip_options(arguments, "-p --package --from --with")
+        elif name in ("npm", "pnpm", "yarn") and arguments[:1] == ("exec",):
+            words = skip_options(arguments[1:], "--package")
+        elif name in ("pnpm", "yarn") and arguments[:1] in (("jest",), ("vitest",), ("tsc",)):
+            words = arguments
+        elif _PYTHON.fullmatch(name) and (module := _python_module(arguments)):
+            words = module
+        else:
+            break
+    return words
+
+
+def _python_module(arguments: Words) -> Words:
+    operands = skip_options(arguments, "-W -X")
+    return operands if "-m" in arguments[: len(arguments) - len(operands)] else ()
 
 
 def skip_options(arguments: Words, valued: str) -> Words:
