@@ -1,0 +1,44 @@
+"""Bringing the chosen attempt's changes into the user's workspace, or else touching nothing."""
+
+from collections.abc import Iterable
+
+import anyio
+
+from omk_coding_agent.best_of.attempts import Attempt
+from omk_coding_agent.runner.runtime import Runtime
+from omk_coding_agent.undo.history import Undo
+from omk_coding_agent.undo.restoring import Restoration
+from omk_coding_agent.workspace.snapshots import Snapshot
+
+_MOST_NAMED = 10
+
+
+class ApplyError(Exception):
+    """The message says what was not applied, and why."""
+
+
+async def apply(runtime: Runtime, attempt: Attempt, prompt: str) -> None:
+    """The files are recorded for undo first, and each is replaced whole or not at all."""
+    if not attempt.changes:
+        return
+    places, copy, changes = runtime.services.places, attempt.copy, list(attempt.changes)
+    troubles: list[str] = []
+    history = Undo(places.cwd, places.agent_dir, warn=troubles.append)
+    await history.before_writer(prompt, runtime.conversation.session.id)
+    with anyio.CancelScope(shield=True):
+        try:
+            work = Restoration(copy.snapshots, copy.snapshots.store / "unused", into=places.cwd)
+            if obstacles := troubles or _listed(work.obstacles(changes).items()):
+                raise ApplyError(f"Nothing was applied: {' '.join(obstacles)}")
+            await work.run(changes, Snapshot(""), Snapshot(""), ())
+            late = dict.fromkeys(work.changed_since, "changed meanwhile") | work.not_restored
+            if late:
+                left = " ".join(_listed(late.items()))
+                raise ApplyError(f"Only a part was applied, which omk undo reverses. Left: {left}")
+        finally:
+            history.after_writer()
+            await history.settle()
+
+
+def _listed(reasons: Iterable[tuple[str, str]]) -> list[str]:
+    return [f"{path} ({reason})." for path, reason in reasons][:_MOST_NAMED]
