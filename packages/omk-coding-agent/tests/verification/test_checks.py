@@ -88,7 +88,7 @@ async def test_stale_bytecode_is_not_loaded_and_is_no_violation(rig, monkeypatch
     [
         ("false", "bin/false"),
         ("sh -c false", "bin/sh"),
-        (".venv/bin/lint", ".venv/bin/lint"),
+        (". .venv/bin/lint", ".venv/bin/lint"),
         ("python -m pytest", "pytest.py"),
     ],
 )
@@ -221,6 +221,7 @@ async def test_without_git_nothing_is_verified_and_no_request_is_made(rig, monke
     ("section", "complaint"),
     [
         ({"checks": [""]}, "is empty"),
+        ({"check": ["pytest"]}, "unknown field `check`"),
         ({"checks": "pytest"}, "Expected `array`"),
         ({"checks": ["a\udcff"]}, "not UTF-8"),
         ({"protect": ["../x"]}, "outside the working folder"),

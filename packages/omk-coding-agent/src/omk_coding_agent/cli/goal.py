@@ -50,7 +50,7 @@ def set_goal(
     _print(as_json)
 
 
-@command.command(context_settings={"ignore_unknown_options": True})
+@command.command(options_metavar="", context_settings={"ignore_unknown_options": True})
 @click.argument("options", nargs=-1, type=click.UNPROCESSED)
 def run(options: tuple[str, ...]) -> None:
     """Work on the goal from the round that it is in. It takes the OPTIONS of omk -p."""

@@ -24,7 +24,8 @@ class Rounds:
         self._omk = omk
         self._generations: dict[str, str] = {}
         """Of the goal, when each running prompt began."""
-        self._last_failure: Verdict | None = None
+        self._failures: dict[str, Verdict] = {}
+        """The last round's, under the generation that it opened."""
         self._warned = ""
         self._driver = FileLock(services.places.state_dir / "goal-rounds.lock", timeout=0)
         omk.runtime.cleanup.callback(self._driver.release)
@@ -88,7 +89,6 @@ class Rounds:
         goal, verdict, notify = self.goals.store.load(), self.verifier.latest, self._omk.ui.notify
         if goal.status != "active" or goal.generation != generation:  # the user changed it
             return goal
-        self._last_failure = verdict if unverified else None
         if goal.checks and verdict and not unverified:
             goal = self.goals.attach(goal, verdict)
             goal = self.goals.store.apply(goal.ref, transitions.Complete(verdict.fingerprint))
@@ -98,6 +98,7 @@ class Rounds:
             notify("The goal is blocked, since its checks cannot run.", "warning")
         else:
             goal = self.goals.store.apply(goal.ref, transitions.AdvanceRound())
+            self._failures = {goal.generation: verdict} if verdict and unverified else {}
             if not goal.wants_a_round:
                 notify(_out_of_rounds(goal), "warning")
         return goal
@@ -117,9 +118,8 @@ class Rounds:
             lines += ["The user's checkpoint:", *goal.checkpoint_lines()]
         elif goal.checkpoint:
             lines.append(f"A checkpoint is on record: {goal.checkpoint.digest}.")
-        if self._last_failure:
-            lines += ["The last round ended so:", self._last_failure.describe(_OUTPUT_LINES)]
-            self._last_failure = None
+        if failure := self._failures.get(goal.generation):
+            lines += ["The last round ended so:", failure.describe(_OUTPUT_LINES)]
         return "\n".join(lines) or "Start from the files as they are now."
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -107,30 +106,31 @@ class Checks:
     async def _shell(self) -> AsyncIterator[Shell]:
         """Its processes have all ended when the block is left."""
         bytecode = self._state_dir / "cache" / "bytecode"
-        _forget_bytecode(bytecode, self._services.places.cwd)
+        _forget_bytecode(bytecode, Path("/"), self._services.places.cwd)
         with TemporaryDirectory(prefix="omk-check-", ignore_cleanup_errors=True) as temp_dir:
             variables = {"PYTHONPYCACHEPREFIX": str(bytecode)}
             shell = self._services.shell.apart(self._state_dir, Path(temp_dir), variables)
+            self._services.ui.set_status("verification", "running checks")
             try:
                 yield shell
             finally:
+                self._services.ui.set_status("verification", None)
                 await shell.aclose()
 
 
-def _forget_bytecode(bytecode: Path, workspace: Path) -> None:
-    """Python trusts bytecode whose source has the same size and second. That of libraries stays."""
-    mirror = bytecode / workspace.relative_to("/")
-    if real_path(mirror) != mirror:  # a check has left a link, which must not be followed
-        _remove(bytecode)
-    elif mirror.is_dir():
-        for entry in mirror.iterdir():
-            if not os.path.exists(workspace / entry.name / "pyvenv.cfg"):
-                _remove(entry)
+def _forget_bytecode(mirror: Path, source: Path, workspace: Path) -> None:
+    """Python trusts bytecode whose source has the same size and second. That of libraries stays.
 
-
-def _remove(path: Path) -> None:
-    with suppress(FileNotFoundError):
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        else:
-            path.unlink()
+    `mirror` holds the bytecode of the folder `source`. A check may have left links in it.
+    """
+    real = real_path(source)
+    if mirror.is_symlink():
+        mirror.unlink(missing_ok=True)
+    elif real == workspace or not os.path.exists(real / "pyvenv.cfg"):
+        is_own = real.is_relative_to(workspace)
+        with suppress(FileNotFoundError), os.scandir(mirror) as entries:
+            for entry in entries:
+                if entry.is_dir():
+                    _forget_bytecode(mirror / entry.name, source / entry.name, workspace)
+                elif is_own:
+                    Path(entry.path).unlink(missing_ok=True)

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from omk_agent_core.records import JsonObject
 from omk_coding_agent.runner.conversation import StoppedError
 from omk_coding_agent.runner.events import Stop
 from omk_coding_agent.runner.extension import Extension
@@ -14,13 +15,14 @@ from omk_coding_agent.runner.hook_events import BeforeAgentStart, BeforeSettle, 
 from omk_coding_agent.runner.ports.verifier import Requirements, Verdict
 from omk_coding_agent.runner.prompt_run import PromptResult
 from omk_coding_agent.sessions.messages import CustomMessage
-from omk_coding_agent.settings.files import UsageError
+from omk_coding_agent.settings.files import UsageError, convert
 
 if TYPE_CHECKING:
     from omk_coding_agent.verification.plan import Part
     from omk_coding_agent.verification.run import Run
     from omk_coding_agent.verification.watch import Watch
 
+_BEST_OF_KEYS = ("bestOf", "parallelAttempts", "judge")
 _MESSAGE_TYPE = "omk.verification"
 _BRIEFING = (
     "When you stop, omk ends your background jobs and judges these claims itself, on the files as "
@@ -34,8 +36,11 @@ _LINES_FOR_THE_USER = 20
 class Verification:
     def __init__(self, omk: Extension) -> None:
         settings = omk.services.settings
-        given = "verification" in settings.merged
-        self.fixed = settings.section("verification", Requirements) if given else Requirements()
+        self.fixed = Requirements()
+        if "verification" in settings.merged:
+            section = settings.section("verification", JsonObject)
+            own = {key: value for key, value in section.items() if key not in _BEST_OF_KEYS}
+            self.fixed = convert(own, Requirements, "settings.json: verification")
         self.latest: Verdict | None = None
         self._omk = omk
         self._fixed_part = self._read(self.fixed) if self.fixed.has_claims else None

@@ -24,7 +24,7 @@ class EditedError(StorageError):
 
 class Ledger:
     def __init__(self, places: Places) -> None:
-        self.run_id = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"[:-3] + f"-{os.urandom(2).hex()}"
+        self.run_id = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{os.urandom(2).hex()}"
         self._path = _path_of(places, self.run_id)
         self._key = _key(places.agent_dir)
         self._journal = journal.Journal(self._path, journal.Chain())

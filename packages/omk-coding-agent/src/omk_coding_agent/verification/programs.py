@@ -49,7 +49,7 @@ class Programs:
     def _places(self, word: str) -> Iterator[Path]:
         """A program that is missing may be installed; one that is there may not be shadowed."""
         tools = (self._workspace / folder / os.path.basename(word) for folder in _TOOL_FOLDERS)
-        yield from filter(_is_program, tools)
+        yield from filter(os.path.isfile, tools)
         candidates = [folder / word for folder in self._search_path if "/" not in word]
         first = next((n for n, place in enumerate(candidates) if _is_program(place)), -1)
         yield from candidates[: first + 1]

@@ -37,6 +37,9 @@ class Run:
         self._watch = watch
         self._ledger = Ledger(self._services.places)
         self._checks = Checks(self._services, watch, plan.timeout_ms, self._keep)
+        prefix = self._services.settings.shell_command_prefix
+        self._scripts = [*plan.commands, prefix] if prefix and plan.commands else plan.commands
+        """All the shell text that the checks run."""
         self._runs: dict[str, CheckRun] = {}
         self._before_checks: dict[str, Change] = {}
         self._seen: Seen | None = None
@@ -56,7 +59,7 @@ class Run:
             **self._services.redactor.data(records),
         )
         with snapshots_needed():
-            await self._watch.start(self.plan.protected, self.plan.commands)
+            await self._watch.start(self.plan.protected, self._scripts)
 
     async def check(self, *, may_retry: bool = False) -> Verdict:
         """One round. A check whose receipt is not about the final files is run once more."""
@@ -149,7 +152,7 @@ class Run:
 
     async def _changed_tests(self) -> tuple[str, ...]:
         workspace, file = self._services.places.cwd, self.plan.task_file
-        named = {workspace / word for command in self.plan.commands for word in words(command)}
+        named = {workspace / word for script in self._scripts for word in words(script)}
         named |= {file.path} if file else set()
         listed = [
             describe(change)

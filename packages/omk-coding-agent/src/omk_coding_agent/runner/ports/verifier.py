@@ -10,8 +10,8 @@ from omk_agent_core.records import JsonObject, Record
 from omk_coding_agent.runner.events import Stop
 
 
-class Requirements(Record, frozen=True):
-    """What must hold when the model stops. The `verification` settings have this shape."""
+class Requirements(Record, frozen=True, forbid_unknown_fields=True):
+    """What must hold when the model stops. A misspelt key must not leave a run unverified."""
 
     checks: tuple[str, ...] = ()
     protect: tuple[str, ...] = ()
@@ -106,7 +106,8 @@ class Verdict(Event, frozen=True, kw_only=True, tag="verification_verdict"):
 
     def describe(self, output_lines: int = 0) -> str:
         """A line for each claim, and below one that is not satisfied the end of its output."""
-        lines = [f"Verification, round {self.round}: {self.verdict}"]
+        only_round = self.round == 1 and self.action == "stop"
+        lines = [f"Verification{'' if only_round else f', round {self.round}'}: {self.verdict}"]
         for claim in self.claims:
             lines.append(f"  {claim.describe()}")
             end = claim.output.splitlines()[-output_lines:] if output_lines else ()
