@@ -33,7 +33,8 @@ class Server:
         await runtime.wait_for_idle()
         if stdout.failure:
             raise stdout.failure
-        return (await runtime.confirmed(runtime.last_result)).exit_code if runtime.last_result else 0
+        last = runtime.last_result
+        return (await runtime.confirmed(last)).exit_code if last else 0
 
     async def _answer(self, command: JsonObject, released: anyio.Event) -> None:
         answered = False
