@@ -45,9 +45,11 @@ class Children:
             if self._parent.run:
                 cleanup.enter_context(self._parent.run.work.hold())
             services = await self._services(read, write, cleanup)
-            async with anyio.create_task_group() as tasks:
-                child = await self._open(services, tasks, cleanup)
-                child.prompt_sections.append(lambda: instructions)
+            tasks = anyio.create_task_group()  # entered later, or it would wrap a failure to open
+            child = await self._open(services, tasks, cleanup)
+            child.prompt_sections.append(lambda: instructions)
+            async with tasks:
+                await child.hooks.run(on.SessionStart("startup"))
                 result = await child.send(UserMessage(prompt))
                 tasks.cancel_scope.cancel()
         session = child.conversation.session
@@ -106,7 +108,6 @@ class Children:
         )
         child.conversation.enter(recorder, context)
         await child.conversation.adopt(model, elder.thinking_level, context)
-        await child.hooks.run(on.SessionStart("startup"))
         return child
 
     def _answer_to_parent(self, omk: Extension) -> None:

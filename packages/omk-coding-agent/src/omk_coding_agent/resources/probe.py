@@ -37,7 +37,7 @@ class Snapshot(Record, frozen=True, omit_defaults=False):
 
 async def probe(workspace: Path, *, deadline_ms: int, cpu_sample_ms: int) -> Snapshot:
     """Each measurement has a thread, which is abandoned if it hangs, as a lost mount can."""
-    with suppress(ImportError):  # loading is no sign of pressure, so the deadline leaves it out
+    with suppress(Exception):  # loading is no sign of pressure, so the deadline leaves it out
         await anyio.to_thread.run_sync(import_module, "psutil", abandon_on_cancel=True)
     # A short deadline shortens the sample, or every probe would time out.
     sample_seconds = min(cpu_sample_ms, 0.6 * deadline_ms) / 1000

@@ -30,7 +30,7 @@ class CorruptJournalError(Exception):
 
 class Plan(Record, frozen=True):
     plan_id: str
-    """Covers the shards' command lines and the workspace's fingerprint."""
+    """Covers the shards' command lines, the tools' variables and the workspace's fingerprint."""
     command_digest: str
     strategy: str
     shards: tuple[str, ...]

@@ -1,6 +1,7 @@
 """Runs a command's shards through the `bash` tool, going on from where its journal ends."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
@@ -27,6 +28,9 @@ from omk_coding_agent.shards.strategies import MAX_SHARDS, Split, UnsupportedErr
 from omk_coding_agent.storage import FileLock
 from omk_coding_agent.tools.shell.wrappers import Words
 from omk_coding_agent.workspace.snapshots import SnapshotError, Snapshots
+
+# Not every variable, or a run could not be resumed from another terminal.
+_TOOL_VARIABLE = re.compile(r"PYT(EST|HON)|NODE_|VITEST|JEST|npm_|C?GO|(PATH|VIRTUAL_ENV|CI|TZ)$")
 
 
 class Finished(Record, frozen=True):
@@ -121,9 +125,7 @@ class Sharder(Record, frozen=True, kw_only=True):
             with closing(ledger):
                 fingerprint = await self._fingerprint()
                 shown = tuple(map(self.redactor.text, parts.commands))
-                # With no fingerprint, nothing shows that an earlier result still holds.
-                plan_id = digest(parts, fingerprint or os.urandom(16).hex())
-                plan = Plan(plan_id, digest(words), parts.strategy, shown)
+                plan = Plan(_plan_id(parts, fingerprint), digest(words), parts.strategy, shown)
                 _resume(ledger, plan, retry_failed, reuse_finished)
                 skipped = tuple(n for n, shard in ledger.shards.items() if shard.state != "pending")
                 width = min(len(parts.commands), jobs or processors())
@@ -204,6 +206,12 @@ class Sharder(Record, frozen=True, kw_only=True):
             return await Snapshots(root, self.places.agent_dir).fingerprint()
         except SnapshotError:
             return None
+
+
+def _plan_id(parts: Split, fingerprint: str | None) -> str:
+    """With no fingerprint, nothing shows that an earlier result holds, so no two ids are alike."""
+    variables = sorted(item for item in os.environ.items() if _TOOL_VARIABLE.match(item[0]))
+    return digest(parts, variables, fingerprint or os.urandom(16).hex())
 
 
 def _resume(ledger: Ledger, plan: Plan, retry_failed: bool, reuse_finished: bool) -> None:
