@@ -1,0 +1,119 @@
+"""Old tool results become extracts and pointers, many at a time and seldom.
+
+A provider's cache serves a request only up to its first changed byte. So results pile up untouched
+for some turns, one plan shortens them together, and a result that is a pointer stays that pointer.
+The view follows from the transcript alone, so a resumed session sends the same bytes.
+"""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from omk_agent_core.messages import AssistantMessage, Message, Text, ToolResultMessage, UserMessage
+from omk_coding_agent.budget import (
+    Budget,
+    Choice,
+    Extracts,
+    Item,
+    Source,
+    content_hash,
+    count_tokens,
+    coverage,
+    plan,
+    terms,
+)
+from omk_coding_agent.sessions.stats import estimate_tokens
+
+URI_PREFIX = "result:"
+TURNS_BETWEEN_PLANS = 12
+SMALL_TOKENS = 200
+"""A result of this size is not worth a pointer."""
+
+
+class ResultView:
+    def __init__(self, keep: int, most: int, cache: Extracts | None) -> None:
+        """A plan leaves `keep` tokens of results. Past `most`, one is made ahead of its turn."""
+        self.limits = (keep, most)
+        self.messages: list[Message] = []
+        self.shown: list[Message] = []
+        self.choices: dict[int, Choice] = {}
+        """By index, for each result that a plan has seen."""
+        self._cache = cache
+        self._turns = self._planned_turn = self._planned_length = self._tokens = 0
+        self._turn_of: dict[int, int] = {}
+        """By index, for the large results that are not pointers yet."""
+        self._prompt = ""
+
+    def follows(self, messages: list[Message]) -> bool:
+        return messages[: len(self.messages)] == self.messages
+
+    def extend(self, messages: Sequence[Message]) -> None:
+        for message in messages[len(self.messages) :]:
+            if isinstance(message, AssistantMessage):
+                self._before_request()
+                self._turns += 1
+            elif isinstance(message, UserMessage):
+                self._prompt = message.text
+            elif (tokens := _size(message)) > SMALL_TOKENS:
+                self._turn_of[len(self.messages)] = self._turns
+                self._tokens += tokens
+            self.messages.append(message)
+            self.shown.append(message)
+        self._before_request()
+
+    def _before_request(self) -> None:
+        keep, most = self.limits
+        is_time = self._turns - self._planned_turn >= TURNS_BETWEEN_PLANS
+        is_due = self._tokens > most or (is_time and self._tokens > 2 * keep)
+        if is_due and self._turn_of and self._planned_length < len(self.messages):
+            self._shorten(keep)
+
+    def _shorten(self, keep: int) -> None:
+        self._planned_turn, self._planned_length = self._turns, len(self.messages)
+        query = terms(self._prompt)
+        # The model has not yet read the results of its last reply.
+        read = [index for index, turn in self._turn_of.items() if turn < self._turns]
+        items = (self._item(index, query) for index in read)
+        made = plan(items, Budget(keep, safety_margin=0), cache=self._cache)
+        for choice in made.selected_representations:
+            index = int(choice.item_id)
+            earlier = self.choices.get(index)
+            if earlier and earlier.tokens <= choice.tokens:
+                continue
+            self.choices[index] = choice
+            if choice.kind != "full":
+                self.shown[index] = replace(self._result(index), content=(Text(choice.text),))
+            if choice.kind == "pointer":
+                del self._turn_of[index]
+        self._tokens = sum(_size(self.shown[index]) for index in self._turn_of)
+
+    def _item(self, index: int, query: frozenset[str]) -> Item:
+        result = self._result(index)
+        text = result.text
+        digest = content_hash(text)
+        lines = (1, text.count("\n") + 1)
+        return Item(
+            id=str(index),
+            tier="history",
+            priority="medium",
+            text=text,
+            token_estimate=_size(result),
+            relevance=coverage(query, (text[:2000], 1)),
+            evidence_value=0.5 * result.is_error,
+            age_turns=self._turns - self._turn_of[index],
+            redundancy_key=digest,
+            omittable=False,
+            source=Source(f"{URI_PREFIX}{result.tool_call_id}", digest, lines=lines),
+        )
+
+    def _result(self, index: int) -> ToolResultMessage:
+        result = self.messages[index]
+        assert isinstance(result, ToolResultMessage)
+        return result
+
+
+def _size(message: Message) -> int:
+    if not isinstance(message, ToolResultMessage):
+        return 0
+    images = tuple(block for block in message.content if not isinstance(block, Text))
+    return count_tokens(message.text) + estimate_tokens([replace(message, content=images)])
