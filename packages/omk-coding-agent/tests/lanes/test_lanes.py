@@ -1,5 +1,6 @@
 import json
 import math
+from pathlib import Path
 
 import anyio
 import pytest
@@ -297,3 +298,36 @@ def test_the_installed_command_runs_a_lane(rig):
     assert rig.run("-p", "go").stdout == "done\n"
     assert (rig.project / "out/a").read_text() == "x"
     assert "I wrote it." in json.dumps(server.requests[-1], default=repr)
+
+
+async def test_a_lane_compacts_its_own_context_when_it_overflows(rig):
+    files(rig, "a")
+    script = [
+        [call("subagent", lanes=[lane("a")])],
+        *([f"thought {n} " * 200, call("read", path="a", limit=n + 1)] for n in range(3)),
+        Fail("too long", "context_overflow"),
+        *["summary or report"] * 4,
+    ]
+    async with rig.open(script, settings={"compaction": {"keepRecentTokens": 100}}) as omk:
+        await omk.prompt("go")
+    (outcome,) = rig.emitted("tool_execution_end")[0].to_message().details["outcomes"]
+    assert outcome["status"] == "completed"
+    assert '"type":"compaction"' in Path(outcome["sessionFile"]).read_text()
+    assert rig.run("--export", outcome["sessionFile"]).returncode == 0
+
+
+async def test_a_lanes_background_job_ends_with_it_and_the_parents_goes_on(rig, sandbox):
+    script = team(
+        [],
+        go=[
+            [call("bash", command="sleep 100 &"), call("subagent", lanes=[lane("a")])],
+            [call("bash", command="flock -n $TMPDIR/held true"), call("jobs", action="list")],
+            "done",
+        ],
+        a=[[call("bash", command="flock $TMPDIR/held sleep 100 &")], "ok"],
+    )
+    async with rig.open(script) as omk:
+        await omk.prompt("go")
+    *_, lock, jobs = results_of(rig, "go")
+    assert "Still running" in results_of(rig, "a")[0].text
+    assert (lock.is_error, jobs.text.count("running for")) == (False, 1)
