@@ -15,7 +15,7 @@ from omk_coding_agent.best_of import prompt_best_of
 from omk_coding_agent.best_of.copies import copied, copies_folder
 from omk_coding_agent.best_of.relocation import Relocation
 from omk_coding_agent.metrics.summary import summarize
-from omk_coding_agent.settings.files import Cost, UsageError
+from omk_coding_agent.settings.files import UsageError
 from omk_coding_agent.settings.places import Places
 from omk_rig import calls, json_lines
 
@@ -126,13 +126,35 @@ async def test_what_passed_only_in_its_copy_does_not_pass(rig, project):
     assert "passed in its copy" in result.error
 
 
-async def test_one_cost_limit_covers_every_attempt_and_the_judge(rig, project):
-    dear = Usage(input=400_000, total_tokens=400_000, cost=Cost(total=0.4))
+async def test_one_cost_limit_covers_every_attempt(rig, project):
+    dear = Usage(cost=Cost(total=0.4))
     script = [Reply([step], dear) for step in [*writes("good"), *writes("good too")]]
     async with rig.open(script, settings=best_of(4, limits={"maxCost": 1})) as omk:
         result = await prompt_best_of(omk, "fix it")
     assert len(rig.model.requests) == 3
     assert (result.exit_code, files(project)["answer"]) == (0, "good")
+
+
+async def test_a_limit_that_leaves_nothing_that_passed_is_reported_as_one(rig, project):
+    script = [Reply([writes("good")[0]], Usage(cost=Cost(total=2)))]
+    async with rig.open(script, settings=best_of(3, limits={"maxCost": 1})) as omk:
+        assert (await prompt_best_of(omk, "fix it")).exit_code == 4
+    assert (len(rig.model.requests), files(project)["answer"]) == (1, "uncommitted\n")
+
+
+async def test_a_solution_that_leans_on_its_copy_does_not_pass(rig, project):
+    link = call("bash", command='echo good > kept; rm answer; ln -s "$PWD/kept" answer')
+    async with rig.open([link, "done", "no"], settings=best_of(2)) as omk:
+        assert (await prompt_best_of(omk, "fix it")).exit_code == 3
+
+
+async def test_what_is_protected_in_the_workspace_cannot_be_changed_through_a_copy(rig, project):
+    git(project, "config", "core.hooksPath", str(project / "hooks"))
+    both = [writes("good")[0], writes("x", "hooks/pre-commit")[0]]
+    async with rig.open([both, "done", "no"], settings=best_of(2)) as omk:
+        result = await prompt_best_of(omk, "fix it")
+    assert "hooks/pre-commit (protected)" in result.error
+    assert not (project / "hooks").exists()
 
 
 async def test_attempts_can_run_side_by_side(rig, project):

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omk_agent_core.providers import Pause, ScriptedProvider, call
+from omk_agent_core.providers import Fail, Pause, ScriptedProvider, call
 from omk_coding_agent.comparison.manifest import read_manifest
 from omk_coding_agent.comparison.markdown import to_markdown
 from omk_coding_agent.comparison.report import build_report
@@ -141,6 +141,12 @@ async def test_cheating_and_timeouts_stay_in_the_count_and_unequal_sides_conclud
     assert (runs["plain"]["ended"], runs["plain"]["outcome"]) == ("timeout", "fail")
     assert runs["new"]["outcome"] == "fail"
     assert "Non-comparative: the two sides differed in budget, tool perm" in to_markdown(report)
+
+
+@pytest.mark.parametrize("kind", ["auth", "quota"])
+async def test_an_outage_is_not_taken_for_a_draw(rig, kind):
+    with pytest.raises(ConfigError, match="failed in both runs"):
+        await compared(rig, write_manifest(rig, {}), [Fail("no", kind)] * 2)
 
 
 def test_the_command_writes_a_dated_report_with_nothing_private_in_it(rig):

@@ -6,9 +6,9 @@ import anyio
 
 from omk_coding_agent.best_of.attempts import Attempt
 from omk_coding_agent.runner.runtime import Runtime
+from omk_coding_agent.sandbox.policy import within
 from omk_coding_agent.undo.history import Undo
 from omk_coding_agent.undo.restoring import Restoration
-from omk_coding_agent.workspace.snapshots import Snapshot
 
 _MOST_NAMED = 10
 
@@ -19,18 +19,21 @@ class ApplyError(Exception):
 
 async def apply(runtime: Runtime, attempt: Attempt, prompt: str) -> None:
     """The files are recorded for undo first, and each is replaced whole or not at all."""
-    if not attempt.changes:
+    if not (attempt.changes and attempt.span):
         return
     places, copy, changes = runtime.services.places, attempt.copy, list(attempt.changes)
+    protected = runtime.services.bounds.protected_paths()
+    forbidden = [each.path for each in changes if within(places.cwd / each.path, protected)]
     troubles: list[str] = []
     history = Undo(places.cwd, places.agent_dir, warn=troubles.append)
     await history.before_writer(prompt, runtime.conversation.session.id)
     with anyio.CancelScope(shield=True):
         try:
             work = Restoration(copy.snapshots, copy.snapshots.store / "unused", into=places.cwd)
-            if obstacles := troubles or _listed(work.obstacles(changes).items()):
+            in_the_way = work.obstacles(changes) | dict.fromkeys(forbidden, "protected")
+            if obstacles := troubles or _listed(in_the_way.items()):
                 raise ApplyError(f"Nothing was applied: {' '.join(obstacles)}")
-            await work.run(changes, Snapshot(""), Snapshot(""), ())
+            await work.run(changes, *attempt.span, ())
             late = dict.fromkeys(work.changed_since, "changed meanwhile") | work.not_restored
             if late:
                 left = " ".join(_listed(late.items()))

@@ -12,6 +12,7 @@ from omk_agent_core.events import Event
 from omk_agent_core.messages import Image
 from omk_agent_core.records import Record
 from omk_coding_agent.best_of.copies import Copy, copied
+from omk_coding_agent.runner.events import AutoRetryStart, ExtensionError
 from omk_coding_agent.runner.ports.verifier import Verdict, Verifier
 from omk_coding_agent.runner.prompt_run import PromptResult
 from omk_coding_agent.runner.runtime import Runtime
@@ -20,7 +21,12 @@ from omk_coding_agent.runner.spending import charge_to
 from omk_coding_agent.sdk import open_runtime
 from omk_coding_agent.settings.files import merge
 from omk_coding_agent.settings.options import Options
-from omk_coding_agent.workspace.snapshots import Change
+from omk_coding_agent.workspace.snapshots import Change, Snapshot
+
+_IN_A_COPY = (
+    "You work in {0}, a passing copy of {1}. Where a message names a path in the original, use the "
+    "same path in the copy, and never write the copy's location into a file."
+)
 
 
 class AttemptEnd(Event, frozen=True, kw_only=True, tag="best_of_attempt"):
@@ -40,6 +46,8 @@ class Attempt(Record, frozen=True):
     verdict: Verdict | None = None
     """Set only if it passed, on the files that `changes` lead to."""
     changes: Sequence[Change] = ()
+    span: tuple[Snapshot, Snapshot] | None = None
+    """Its copy before and after."""
 
     @property
     def id(self) -> str:
@@ -76,12 +84,21 @@ def options_in(copy: Copy, services: Services) -> Options:
         settings=merge(options.settings, overrides),
         shell_environ=moved.environ(options.shell_environ or os.environ),
         trust_project=services.trusted,
+        append_system_prompt=[
+            *options.append_system_prompt,
+            _IN_A_COPY.format(moved.new, moved.old),
+        ],
         continue_latest=False,
         session=None,
         session_id=None,
         fork=None,
         name=None,
     )
+
+
+async def _pass_on_trouble(parent: Runtime, event: Event) -> None:
+    if isinstance(event, AutoRetryStart | ExtensionError):
+        await parent.hooks.emit(event)
 
 
 async def make_attempt(
@@ -100,11 +117,12 @@ async def make_attempt(
             provider=services.provider,
             extensions=[partial(charge_to, parent)],
         ) as runtime:
+            runtime.subscribe(partial(_pass_on_trouble, parent))
             await runtime.conversation.adopt(conversation.model, conversation.thinking_level)
             runtime.conversation.auto_thinking = conversation.auto_thinking
             for message in conversation.messages:
                 runtime.conversation.add(message)
-            result = await runtime.prompt(copy.relocation.text(text), images)
+            result = await runtime.prompt(text, images)
             await runtime.wait_for_idle()
             result = await runtime.confirmed(result)
             verifier, session = runtime.ports.get(Verifier), runtime.conversation.session
@@ -125,4 +143,4 @@ async def make_attempt(
         if result.exit_code or verdict is None or verdict.fingerprint != after.fingerprint:
             return Attempt(number, result, copy)
         await kept.enter_async_context(cleanup.pop_all())
-        return Attempt(number, result, copy, verdict, changes)
+        return Attempt(number, result, copy, verdict, changes, (before, after))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from functools import partial
 from typing import Annotated
 
 import anyio
@@ -89,10 +88,13 @@ class _Contest:
             return await self._nothing_passed(attempts)
         winner = await self._choose(passed)
         reply = _as_if_here(winner)
+
+        async def take_over() -> None:
+            await apply(self._runtime, winner, self._text)
+            await copies.aclose()  # so that nothing passes by leaning on a copy
+
         try:
-            verdict = await self._verifier.verify(
-                after=partial(apply, self._runtime, winner, self._text)
-            )
+            verdict = await self._verifier.verify(after=take_over)
         except ApplyError as error:
             winner.copy.keep = True
             where = f"Attempt {winner.number} passed, and is kept in {winner.copy.places.cwd}."
@@ -181,8 +183,8 @@ class _Contest:
         lead = "No attempt passed, so nothing was applied."
         if stop := limit if cut_short else next(iter(unverified or stops), None):
             return _stopped(Stop(stop.reason, f"{lead} {stop.message}"))
-        if error := next((each.result.error for each in attempts if each.result.error), None):
-            return PromptResult("failed", error=f"{lead} {error}")
+        if failed := next((each.result for each in attempts if each.result.error), None):
+            return replace(failed, reply=None, error=f"{lead} {failed.error}")
         return _stopped(Stop("verification", f"{lead} The files changed after their checks."))
 
 

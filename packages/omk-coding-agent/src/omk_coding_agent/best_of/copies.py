@@ -91,6 +91,7 @@ class _Copier:
         self._relocation = relocation
         self._left_out = left_out
         self._room = room
+        self._shares_blocks = sys.platform == "linux"  # until the file system says otherwise
 
     def folder(
         self,
@@ -129,7 +130,7 @@ class _Copier:
                     f"A copy of {self._relocation.old} would take over half of the free space in "
                     f"{copies_folder()}. Set XDG_CACHE_HOME to a folder on a larger disk."
                 )
-            _copy_file(source, target)
+            self._file(source, target)
             if installed:
                 self._relocation.installed_file(target)
 
@@ -152,15 +153,15 @@ class _Copier:
                 config.unlink()  # it may be a link to the user's
                 config.write_bytes(text)
 
-
-def _copy_file(source: Path, target: Path) -> None:
-    """Never a hard link, through which a command could change the original."""
-    if sys.platform == "linux":
-        with source.open("rb") as old, target.open("wb") as new, suppress(OSError):
-            fcntl.ioctl(new, _FICLONE, old.fileno())  # free, where the file system can share blocks
-            shutil.copystat(source, target)
-            return
-    shutil.copy2(source, target)
+    def _file(self, source: Path, target: Path) -> None:
+        """Never a hard link, through which a command could change the original."""
+        if self._shares_blocks:
+            with source.open("rb") as old, target.open("wb") as new:
+                try:
+                    fcntl.ioctl(new, _FICLONE, old.fileno())
+                except OSError:
+                    self._shares_blocks = False
+        (shutil.copystat if self._shares_blocks else shutil.copy2)(source, target)
 
 
 def _remove(folder: Path) -> None:

@@ -46,7 +46,7 @@ def build_report(
             "confidence": manifest.confidence,
             "minimumEffect": manifest.minimum_effect,
             "seed": manifest.seed,
-            "stopPolicy": "no early stop and no rerun; a run ends at its limits or its timeout",
+            "stopPolicy": "no rerun, and no stop but for an outage; each run has a timeout",
             "timeoutSeconds": manifest.timeout_seconds,
         },
         "command": f"omk compare MANIFEST --seed {manifest.seed}",

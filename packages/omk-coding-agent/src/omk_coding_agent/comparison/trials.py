@@ -28,10 +28,11 @@ from omk_coding_agent.runner.runtime import Runtime
 from omk_coding_agent.runner.services import Services
 from omk_coding_agent.runner.ui import Ui
 from omk_coding_agent.sdk import open_extensions, open_runtime
-from omk_coding_agent.settings.files import merge
+from omk_coding_agent.settings.files import ConfigError, merge
 from omk_coding_agent.settings.options import Options
 
 _NO_CLAIMS: JsonObject = {"checks": [], "protect": [], "task": None}
+_OUTAGES = ("provider_auth", "provider_rate_limit", "provider_network", "provider_protocol")
 
 
 class Trial(Record, frozen=True, kw_only=True):
@@ -108,6 +109,11 @@ class Runner:
                         task, configuration, copy, original.services
                     )
                 conditions.append(held)
+        if all(trial.ended in _OUTAGES for trial in trials.values()):
+            raise ConfigError(
+                f"The provider failed in both runs of {task.id}, so the comparison stops here: "
+                "failures that both sides share would make them look alike."
+            )
         first, second = conditions
         unequal = [name for name in first if first[name] != second.get(name)]
         answered = {trial.models for trial in trials.values() if trial.models}
@@ -131,7 +137,7 @@ class Runner:
             configured = _configured(options, configuration, claims)
             async with open_runtime(configured, ui=self._ui, provider=self._provider) as runtime:
                 conditions.update(_held_equal(runtime, moved.reversed()))
-                await meter.run(runtime, moved.text(task.prompt), self._manifest.timeout_seconds)
+                await meter.run(runtime, task.prompt, self._manifest.timeout_seconds)
 
         async with open_extensions(options) as grader:
             verifier = grader.ports.get(Verifier)
@@ -163,7 +169,7 @@ def _configured(base: Options, configuration: Configuration, claims: JsonObject)
         no_extensions=False,
         skills=[*map(Path, configuration.skills)],
         system_prompt=configuration.system_prompt,
-        append_system_prompt=configuration.append_system_prompt,
+        append_system_prompt=[*base.append_system_prompt, *configuration.append_system_prompt],
     )
 
 
