@@ -20,7 +20,7 @@ from omk_agent_core.reply_events import ThinkingDelta
 from omk_coding_agent import Options
 from omk_coding_agent.frontends.acp import server
 from omk_coding_agent.frontends.acp.updates import Updates
-from omk_rig import OMK, calls
+from omk_rig import OMK, calls, json_lines
 
 pytestmark = pytest.mark.anyio
 
@@ -105,6 +105,15 @@ async def test_updates_stream_a_turn_ends_as_cancelled_and_stdout_holds_only_mes
     assert set(capfd.readouterr().err.split()) == {"noise", "din"}
     assert client.text().startswith("word ")
     assert client.text().endswith("again")
+
+
+def test_what_is_asked_before_the_input_ends_is_answered(rig):
+    params = {"cwd": str(rig.project), "mcpServers": []}
+    request = {"jsonrpc": "2.0", "id": 1, "method": "session/new", "params": params}
+    done = rig.run("acp", stdin=f"junk\n{json.dumps(request)}\n")
+    refusal, answer = json_lines(done.stdout)
+    assert (done.returncode, done.stderr, refusal["error"]["code"]) == (0, "", -32700)
+    assert answer["result"]["sessionId"]
 
 
 async def test_calls_have_kinds_locations_and_diffs_and_a_loaded_session_shows_them_again(rig):

@@ -11,6 +11,7 @@ from typing import Any, cast
 import acp
 import anyio
 from acp import RequestError, schema
+from acp.agent import AgentSideConnection
 from acp.connection import StreamDirection, StreamEvent
 from anyio.abc import TaskGroup, TaskStatus
 from msgspec.structs import replace
@@ -23,6 +24,7 @@ from omk_coding_agent.frontends.acp.editor import Editor
 from omk_coding_agent.frontends.acp.inputs import McpServer, PromptBlock, with_servers
 from omk_coding_agent.frontends.acp.session import EditorSession
 from omk_coding_agent.frontends.acp.updates import well_formed
+from omk_coding_agent.runner.prompt_run import UNSETTLED_WAIT_SECONDS
 from omk_coding_agent.runner.runtime import BusyError
 from omk_coding_agent.runner.ui import Ui
 from omk_coding_agent.sdk import open_runtime
@@ -34,6 +36,7 @@ from omk_coding_agent.storage import StorageError
 SESSIONS_PER_PAGE = 50
 _INVALID_PARAMS, _INTERNAL_ERROR = -32602, -32603
 _TITLE_CHARACTERS = 100
+_FINISH_POLL_SECONDS = 0.01
 
 
 async def serve(
@@ -42,7 +45,15 @@ async def serve(
     """Until the editor closes its end. Whatever still runs then is aborted."""
     async with anyio.create_task_group() as tasks:
         server = Server(options, tasks)
-        await acp.run_agent(cast(acp.Agent, server), writer, reader, observers=[server.observe])
+        connection = AgentSideConnection(
+            cast(acp.Agent, server), writer, reader, listening=False, observers=[server.observe]
+        )
+        try:
+            await connection.listen()
+            await server.finish()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await connection.close()
         tasks.cancel_scope.cancel()
 
 
@@ -53,15 +64,27 @@ class Server:
         self._options = options
         self._tasks = tasks
         self._sessions: dict[str, EditorSession] = {}
+        self._unanswered = 0
 
     def on_connect(self, client: acp.Client) -> None:
         self._client = client
 
     def observe(self, event: StreamEvent) -> Awaitable[None] | None:
         """An editor drops the updates of a session whose id it has not been given yet."""
-        result = event.message.get("result") if event.direction == StreamDirection.OUTGOING else {}
+        message, sent = event.message, event.direction == StreamDirection.OUTGOING
+        if "id" in message and ("method" in message) != sent:
+            self._unanswered += -1 if sent else 1
+        result = message.get("result") if sent else None
         session = self._sessions.get(result.get("sessionId", "")) if result else None
         return session.begin() if session else None
+
+    async def finish(self) -> None:
+        """The input has ended, but what was asked before that still gets its answer."""
+        with anyio.move_on_after(UNSETTLED_WAIT_SECONDS):
+            while self._unanswered > 0:
+                for session in self._sessions.values():
+                    session.cancel()
+                await anyio.sleep(_FINISH_POLL_SECONDS)
 
     async def initialize(self, **_: Any) -> schema.InitializeResponse:
         return schema.InitializeResponse(
