@@ -115,7 +115,7 @@ def test_stats_use_the_nearest_rank_and_never_take_an_unknown_cost_for_none(tmp_
     assert (stats["cacheReadShare"], stats["planHitRate"]) == (0.6, 1)
     assert stats["tools"][0]["errorClasses"] == {"timeout": 1}
     text = CliRunner().invoke(command, ["--dir", str(tmp_path)]).stdout
-    assert "$1.9000, and 1 turn(s) of unknown cost" in text
+    assert "$1.9000 for turns, and 1 turn(s) of unknown cost" in text
     assert "1 timeout" in text
 
 

@@ -45,7 +45,7 @@ def _overview(summary: Summary) -> Iterator[str]:
         "First chunk": _percentiles(summary.time_to_first_chunk_ms),
         "Tokens": tokens.format(**summary.tokens),
         "Cache reads": _share(summary.cache_read_share, "of the tokens sent"),
-        "Cost": f"${summary.cost_usd:,.4f}"
+        "Cost": f"${summary.cost_usd:,.4f} for turns"
         + (f", and {unpriced:,} turn(s) of unknown cost" if unpriced else ""),
         "Compactions": str(summary.compactions),
         "Failovers": str(summary.failovers),
