@@ -242,3 +242,21 @@ async def test_a_copy_of_a_folder_in_a_linked_worktree_has_a_repository_of_its_o
         git(there, "commit", "-qm", "in the copy")
     assert "in the copy" not in git(project, "log", "--all")
     assert git(linked, "status", "--short") == "A  part/staged\n"
+
+
+def test_a_kill_while_the_choice_is_applied_loses_nothing(rig):
+    mine = [rig.project / f"f{number:03}" for number in range(200)]
+    for file in mine:
+        file.write_text("mine")
+    rewrite = calls(("bash", {"command": "for f in f*; do echo new > $f; done"}))
+    rig.serve([rewrite, {"text": "ok", "repeat": 2}])
+    process = rig.start("-p", "x", "--best-of", 2, "--max-rounds", 1, "--verify", "grep new f001")
+    while mine[20].read_text() == "mine":
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.001)
+    process.kill()
+    process.wait()
+    report = json.loads(rig.run("undo", "--json").stdout)
+    for file in mine:
+        set_aside = file.name in report.get("changedSince", ())
+        assert (Path(report["copies"], file.name) if set_aside else file).read_text() == "mine"

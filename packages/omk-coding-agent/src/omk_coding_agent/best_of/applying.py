@@ -29,7 +29,12 @@ async def apply(runtime: Runtime, attempt: Attempt, prompt: str) -> None:
     await history.before_writer(prompt, runtime.conversation.session.id)
     with anyio.CancelScope(shield=True):
         try:
-            work = Restoration(copy.snapshots, copy.snapshots.store / "unused", into=places.cwd)
+            work = Restoration(
+                copy.snapshots,
+                copy.snapshots.store / "unapplied",
+                into=places.cwd,
+                after_write=history.after_writer,
+            )
             in_the_way = work.obstacles(changes) | dict.fromkeys(forbidden, "protected")
             if obstacles := troubles or _listed(in_the_way.items()):
                 raise ApplyError(f"Nothing was applied: {' '.join(obstacles)}")
@@ -39,7 +44,6 @@ async def apply(runtime: Runtime, attempt: Attempt, prompt: str) -> None:
                 left = " ".join(_listed(late.items()))
                 raise ApplyError(f"Only a part was applied, which omk undo reverses. Left: {left}")
         finally:
-            history.after_writer()
             await history.settle()
 
 
