@@ -114,7 +114,7 @@ def test_without_git_init_exits_four_and_writes_nothing(wiki, home):
 
 
 def test_a_fault_of_ours_is_still_an_envelope(wiki, monkeypatch):
-    monkeypatch.setattr("okf_harness_core.Workspace.history", lambda _: 1 / 0)
+    monkeypatch.setattr("okf_harness_core.Workspace.history", lambda _, limit: 1 / 0)
     result = okfh("history")
     assert (result.failure, result.envelope["command"]) == (("UNKNOWN", 5), "unknown")
 
@@ -255,8 +255,12 @@ def test_a_dry_run_writes_nothing(wiki, home):
     for line in (
         "init ../new --name New --agents all",
         "source add README.md",
-        f"source reconcile {pair} --note x",
+        f"source reconcile {pair} --note x --unchanged",
         f"source dismiss {pair} --note x",
+        "source add raw/inbox/README.md README.md",
+        f"source retract {pair.split()[0]}",
+        f"ingest plan {pair.split()[0]}",
+        "checkpoint --judgment x",
         "agent install all",
         "adopt-runtime --upgrade",
         "bootstrap install --agents claude",

@@ -8,6 +8,7 @@ import pytest
 
 from okf_harness_core.guidance.clients import CLIENTS
 from okfh_running import okfh, run
+from source_samples import serving
 
 # One telling phrase for each thing that an agent must be told, wherever it got its guidance.
 OBLIGATIONS = [
@@ -36,7 +37,17 @@ OBLIGATIONS = [
     "Draw the graph only when asked",
     "okfh.source_id",
     "checkpoint --judgment",
+    "Never get round a refusal with a checkpoint",
+    "Fetch only an address that the user gave",
+    "add `--yes` only once they agree",
+    "Quote exactly",
 ]
+
+
+@pytest.fixture(scope="module")
+def site():
+    with serving({"/page": "<p>A page.</p>"}) as address:
+        yield address
 
 
 def installed_text(level, client, root):
@@ -59,13 +70,16 @@ def test_every_client_is_told_every_obligation(wiki, level, client):
 @pytest.mark.parametrize(
     ("level", "client"), [("workspace", "claude"), ("host", "codex"), ("host", "pi")]
 )
-def test_every_command_that_the_guidance_shows_succeeds(wiki, home, level, client):
+def test_every_command_that_the_guidance_shows_succeeds(wiki, home, site, level, client):
     text = installed_text(level, client, wiki)
     versions = []
     for number in range(3):
         (home / "note.txt").write_text(f"Version {number}")
         versions.append(okfh("source", "add", home / "note.txt").data["source"]["id"])
     (home / "renamed.txt").write_text("Version 3")
+    (home / "papers").mkdir()
+    (home / "papers/paper.txt").write_text("A paper.")
+    handbook = okfh("source", "list").data["sources"][0]["id"]
     shown = re.findall(r"^ *(okfh .+)$", text, re.MULTILINE) + re.findall(r"`(okfh .+?)`", text)
     assert len(shown) >= 18
     for number, line in enumerate(shown):
@@ -75,11 +89,15 @@ def test_every_command_that_the_guidance_shows_succeeds(wiki, home, level, clien
             "<client>": "codex",
             "<path-or-url>": "https://example.com/page",
             "<revised-file>": home / "renamed.txt",
-            "<source-id>": versions[0],
+            "<folder>": home / "papers",
+            "<url>": f"{site}/page",
+            "<source-id>": handbook,
             "<prior-id>": versions[0],
             "<revision-id>": versions[2],
             "<concept-id>": "topics/dome",
         }
+        if "ingest abort" in line:
+            okfh("ingest", "plan", handbook)
         if "<completion-id>" in line:
             saved = okfh("checkpoint", "--judgment", "Now.").data
             values["<completion-id>"] = saved["completion"]["id"]

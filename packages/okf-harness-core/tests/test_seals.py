@@ -103,7 +103,7 @@ def test_a_corrected_source_flags_its_pages_until_reconciled(wiki):
     for warnings in (reply.warnings, reply.data.evidence[0].warnings, wiki.read("a").warnings):
         assert codes(warnings) == ["SOURCE_LINEAGE_SUSPECTED"]
 
-    wiki.reconcile(old, new, "The limit rose.")
+    wiki.reconcile(old, new, "The limit rose.", unchanged=True)
     assert (wiki.check().currency.sealed, wiki.evidence("upload limit").warnings) == (True, [])
 
 

@@ -31,12 +31,13 @@ def write_lines(stream: TextIO, lines: Iterable[str]) -> None:
 class ProgressLine:
     """A counter on standard error, if that is a terminal, which leaves nothing behind."""
 
-    def __init__(self) -> None:
+    def __init__(self, label: str = "Indexing {total:,} pages") -> None:
+        self._label = label
         self._shown = ""
 
     def __call__(self, done: int, total: int) -> None:
         if sys.stderr.isatty():
-            self._show(f"Indexing {total:,} pages: {done * 100 // max(total, 1)}%")
+            self._show(f"{self._label.format(total=total)}: {done * 100 // max(total, 1)}%")
 
     def __enter__(self) -> "ProgressLine":
         return self

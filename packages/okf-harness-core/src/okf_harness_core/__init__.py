@@ -9,7 +9,10 @@ if TYPE_CHECKING:
     from okf_harness_core.errors import OkfError
     from okf_harness_core.guidance.bootstrap import HostChange, HostSkill, HostStatus
     from okf_harness_core.guidance.install import Installation
-    from okf_harness_core.ledger import Acknowledgement, Revision
+    from okf_harness_core.ingest.abort import AbortedIngest
+    from okf_harness_core.ingest.finish import IngestVerdict
+    from okf_harness_core.ingest.plan import IngestPlan
+    from okf_harness_core.ledger import Acknowledgement, Revision, Statement, Withdrawal
     from okf_harness_core.manifest import Source
     from okf_harness_core.pin import Pin
     from okf_harness_core.reading.results import (
@@ -25,10 +28,14 @@ if TYPE_CHECKING:
         Survey,
     )
     from okf_harness_core.records import Issue, Notice, Reply, to_wire
+    from okf_harness_core.recovery.compare import Difference
     from okf_harness_core.recovery.history import Completion
+    from okf_harness_core.recovery.trees import Change
     from okf_harness_core.scaffold import Scaffold
-    from okf_harness_core.sources.ingest import IngestPlan
+    from okf_harness_core.sources.inputs import FetchLimits
+    from okf_harness_core.sources.reader import SourceDiff, SourceText
     from okf_harness_core.sources.register import Registration
+    from okf_harness_core.sources.retract import Retraction
     from okf_harness_core.status import Status
     from okf_harness_core.version import VERSION
     from okf_harness_core.workspace import Workspace
@@ -39,7 +46,10 @@ _EXPORTS = {
     "errors": ("OkfError",),
     "guidance.bootstrap": ("HostChange", "HostSkill", "HostStatus"),
     "guidance.install": ("Installation",),
-    "ledger": ("Acknowledgement", "Revision"),
+    "ingest.abort": ("AbortedIngest",),
+    "ingest.finish": ("IngestVerdict",),
+    "ingest.plan": ("IngestPlan",),
+    "ledger": ("Acknowledgement", "Revision", "Statement", "Withdrawal"),
     "manifest": ("Source",),
     "pin": ("Pin",),
     "reading.results": (
@@ -55,10 +65,14 @@ _EXPORTS = {
         "Survey",
     ),
     "records": ("Issue", "Notice", "Reply", "to_wire"),
+    "recovery.compare": ("Difference",),
     "recovery.history": ("Completion",),
+    "recovery.trees": ("Change",),
     "scaffold": ("Scaffold",),
-    "sources.ingest": ("IngestPlan",),
+    "sources.inputs": ("FetchLimits",),
+    "sources.reader": ("SourceDiff", "SourceText"),
     "sources.register": ("Registration",),
+    "sources.retract": ("Retraction",),
     "status": ("Status",),
     "version": ("VERSION",),
     "workspace": ("Workspace",),
@@ -66,20 +80,25 @@ _EXPORTS = {
 
 __all__ = [
     "VERSION",
+    "AbortedIngest",
     "Acknowledgement",
+    "Change",
     "CheckReport",
     "Completion",
     "Config",
     "ConfigError",
     "Diagnosis",
+    "Difference",
     "Evidence",
     "EvidenceItem",
+    "FetchLimits",
     "Graph",
     "GraphReport",
     "HostChange",
     "HostSkill",
     "HostStatus",
     "IngestPlan",
+    "IngestVerdict",
     "Installation",
     "Issue",
     "Notice",
@@ -88,14 +107,19 @@ __all__ = [
     "ReadResult",
     "Registration",
     "Reply",
+    "Retraction",
     "Revision",
     "Scaffold",
     "Seal",
     "SearchHit",
     "SearchResult",
     "Source",
+    "SourceDiff",
+    "SourceText",
+    "Statement",
     "Status",
     "Survey",
+    "Withdrawal",
     "Workspace",
     "diagnose",
     "to_wire",

@@ -1,7 +1,7 @@
 """Append-only JSON Lines files, one record a row."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,10 +25,10 @@ def read_rows(data: bytes, shape: type[R]) -> Iterator[tuple[int, R | str]]:
             yield number, f"the row must be one JSON object in UTF-8 with the right keys ({error})"
 
 
-def append_row(path: Path, row: Record) -> None:
-    """Add a row on a line of its own. Readers see all of it or none. Needs the write lock."""
+def append_rows(path: Path, rows: Iterable[Record]) -> None:
+    """Add rows on lines of their own. Readers see all of them or none. Needs the write lock."""
     before = path.read_bytes() if path.exists() else b""
     if before and not before.endswith(b"\n"):
         before += b"\n"
-    line = json.dumps(to_wire(row), ensure_ascii=False, separators=(",", ":"))
-    write_atomic(path, before + f"{line}\n".encode(errors="replace"))
+    lines = (json.dumps(to_wire(row), ensure_ascii=False, separators=(",", ":")) for row in rows)
+    write_atomic(path, before + "".join(f"{line}\n" for line in lines).encode(errors="replace"))

@@ -50,11 +50,11 @@ def next_step(root: Path, state: Status) -> str:
         return "Mend the conformance findings of okfh check; there is no evidence until then."
     if state.check.status == "needs_attention":
         return "Deal with the findings of okfh check before you rely on the pages they name."
-    kinds = {source.kind for source in read_manifest(load_config(root)).sources.values()}
-    if not kinds:
+    sources = read_manifest(load_config(root)).sources.values()
+    if not sources:
         return "Register a source: okfh source add <path-or-url>"
-    if "file" not in kinds:
-        return "Register a file too: of a URL, only the address is stored."
+    if all(source.is_pointer for source in sources):
+        return "Register a file too, or add a URL with --fetch: only addresses are stored so far."
     if not state.concepts:
         return "Write wiki pages from the sources; okfh ingest plan <source-id> says where."
     return (

@@ -18,6 +18,10 @@ workspace_option = click.option(
     "--workspace", metavar="PATH", help="The workspace. Default: the nearest at or above here."
 )
 dry_run_option = click.option("--dry-run", is_flag=True, help="Report, and write nothing.")
+offset_option = click.option("--offset", type=click.IntRange(0), default=0, help="Where to start.")
+limit_option = click.option(
+    "--limit", type=click.IntRange(1), help="How many characters. Default 12,000, at most 100,000."
+)
 
 
 class Actions(click.Group):
@@ -27,7 +31,7 @@ class Actions(click.Group):
         if args and args[0].startswith("-"):
             actions = [i for i, word in enumerate(args) if word in self.commands]
             # In `--workspace list add`, the first word that names an action is a flag's value.
-            values = ("--workspace", "--note", "--agents", "--revises")
+            values = ("--workspace", "--note", "--agents", "--revises", "--judgment")
             if at := next((i for i in actions if args[i - 1] not in values), None):
                 args = [args[at], *args[:at], *args[at + 1 :]]
         if (not args or args[0].startswith("-")) and not {"-h", "--help"} & set(args):

@@ -42,7 +42,8 @@ def check(workspace: Workspace) -> Outcome:
     survey = workspace.survey()
     hint = next_step(workspace.root, summarise(workspace.root, survey))
     report = survey.check
-    return Outcome(report, text.check(report), [hint], ok=report.status != "blocked")
+    warnings = report.unverified_quotations
+    return Outcome(report, text.check(report), [hint], warnings, ok=report.status != "blocked")
 
 
 @click.command()

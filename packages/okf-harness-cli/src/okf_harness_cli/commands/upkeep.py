@@ -1,4 +1,4 @@
-"""A workspace's life: init, checkpoint, history, restore, adopt-runtime and doctor."""
+"""A workspace's life: init, adopt-runtime and doctor."""
 
 from contextlib import suppress
 
@@ -33,32 +33,6 @@ def init(envelope: Envelope, folder: str, name: str, agents: str, dry_run: bool)
     return Outcome(reply.data, text.scaffold(workspace.root, reply.data), hints, reply.warnings)
 
 
-@click.command()
-@in_workspace
-@click.option("--judgment", default="", help="What was done, and why it is sound.  [required]")
-def checkpoint(workspace: Workspace, judgment: str) -> Outcome:
-    """Record the workspace as it is now."""
-    done = workspace.checkpoint(judgment)
-    return Outcome({"completion": done}, [f"Recorded {done.id}"])
-
-
-@click.command()
-@in_workspace
-def history(workspace: Workspace) -> Outcome:
-    """List the checkpoints, newest first."""
-    completions = workspace.history()
-    return Outcome({"completions": completions}, text.history(completions))
-
-
-@click.command()
-@in_workspace
-@click.argument("completion_id")
-def restore(workspace: Workspace, completion_id: str) -> Outcome:
-    """Go back to a checkpoint. Later ones stay in the history."""
-    done = workspace.restore(completion_id)
-    return Outcome({"completion": done}, ["Restored:", *text.history([done])])
-
-
 @click.command("adopt-runtime")
 @in_workspace
 @click.option("--upgrade", is_flag=True, help="Also move an older pin up to this version.")
@@ -89,4 +63,4 @@ def doctor(envelope: Envelope, workspace: str | None, dev: bool) -> Outcome:
     return Outcome(reply.data, text.diagnosis(reply.data), hints, warnings, ok)
 
 
-COMMANDS = (init, checkpoint, history, restore, adopt_runtime, doctor)
+COMMANDS = (init, adopt_runtime, doctor)

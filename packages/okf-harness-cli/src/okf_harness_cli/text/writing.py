@@ -6,20 +6,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from okf_harness_cli.text import count, lines_of
+from okf_harness_cli.text import count
 
 if TYPE_CHECKING:
     from okf_harness_core import (
-        Completion,
         Diagnosis,
         HostChange,
         HostStatus,
-        IngestPlan,
         Installation,
         Pin,
-        Registration,
         Scaffold,
-        Source,
     )
 
 
@@ -31,38 +27,6 @@ def scaffold(root: Path, made: Scaffold) -> Iterator[str]:
     yield f"Created {made.name} at {root} ({count(len(made.files), 'file')})."
     if made.refresh:
         yield made.refresh.message
-
-
-def registration(done: Registration) -> Iterator[str]:
-    verb = {"registered": "Registered", "reused": "Already have", "planned": "Would register"}
-    yield f"{verb[done.action]} {done.source.original} as {done.source.id}"
-    yield f"  {done.source.path}"
-    if done.revises:
-        yield f"  revises {done.revises}"
-
-
-def sources(registered: list[Source]) -> Iterator[str]:
-    yield from (f"{source.id}  {source.original}  ({source.path})" for source in registered)
-    if not registered:
-        yield "No source is registered."
-
-
-def ingest_plan(plan: IngestPlan) -> Iterator[str]:
-    yield f"Source:         {plan.source.original} ({plan.source.id})"
-    yield f"Reference page: {plan.recommended_reference_path}"
-    yield from (f"May belong in:  {page.path}" for page in plan.candidate_concepts)
-    if plan.suggested_new_concept:
-        yield f"Possible topic: {plan.suggested_new_concept.path}"
-    yield ""
-    yield from (f"{number}. {step}" for number, step in enumerate(plan.checklist, 1))
-
-
-def history(completions: list[Completion]) -> Iterator[str]:
-    for completion in completions:
-        yield completion.id
-        yield from lines_of(completion.judgment, "    ")
-    if not completions:
-        yield "There is no checkpoint yet."
 
 
 def pin(done: Pin) -> Iterator[str]:

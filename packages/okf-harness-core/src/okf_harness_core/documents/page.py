@@ -68,6 +68,20 @@ class Attribution(Record, frozen=True):
     footnote_lines: tuple[int, ...] = ()
 
 
+class Quotation(Record, frozen=True, array_like=True):
+    """Quoted paragraphs, and the sources named beside them. `line` counts from the file's top.
+
+    The implied ones are the page's own, and count if nothing beside it leads to a source.
+    """
+
+    line: int
+    blocks: list[str]
+    ids: list[str]
+    links: list[Link]
+    implied_ids: list[str]
+    implied_links: list[Link]
+
+
 class Problem(Record, frozen=True, array_like=True):
     """Something wrong in one file. How much it matters depends on the bundle's version."""
 

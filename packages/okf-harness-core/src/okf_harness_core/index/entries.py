@@ -18,6 +18,7 @@ from okf_harness_core.documents.page import (
     is_reserved,
 )
 from okf_harness_core.documents.parse import parse_page
+from okf_harness_core.documents.quotations import quotations
 from okf_harness_core.index.sweep import UNTRUSTED
 from okf_harness_core.records import Record
 from okf_harness_core.text.languages import detect
@@ -80,6 +81,8 @@ def read_entries(batch: Batch) -> Entries:
             page, prose = parse_page(job.path, data, batch.conventions)
             is_concept = _is_concept(job.path, page, batch.conventions)
             _add(entries, job, digest, page, prose if is_concept else None)
+            if is_concept and (quoted := quotations(job.path, page, batch.conventions)):
+                entries.rows.setdefault("quotations", []).append((job.id, _encode(quoted)))
     return entries
 
 

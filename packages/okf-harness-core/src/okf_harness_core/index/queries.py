@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from okf_harness_core.documents.page import Card, Link, Page, Problem, is_index
+from okf_harness_core.documents.page import Card, Link, Page, Problem, Quotation, is_index
 from okf_harness_core.index.disk import stored_conventions
 from okf_harness_core.index.sweep import Tree
 
@@ -80,6 +80,16 @@ class Index:
     def mentions(self) -> list[Mention]:
         query = "SELECT path, source, line, owns FROM mentions CROSS JOIN pages ON id = page"
         return list(map(Mention._make, self._db.execute(query)))
+
+    def quotations(self) -> list[tuple[str, Quotation]]:
+        decode = msgspec.msgpack.Decoder(list[Quotation]).decode
+        rows = self._db.execute("SELECT path, quoted FROM quotations CROSS JOIN pages ON id = page")
+        return [(path, quotation) for path, quoted in rows for quotation in decode(quoted)]
+
+    def page_digest(self, path: str) -> str:
+        """The SHA-256 of a page's bytes; empty if they cannot be read."""
+        query = "SELECT lower(hex(digest)) FROM pages WHERE path = ?"
+        return str(self._db.execute(query, (path,)).fetchone()[0])
 
     def digests(self) -> dict[str, str | None]:
         """By path in the workspace: None if unreadable, and left out if missing."""

@@ -34,6 +34,7 @@ CREATE TABLE problems (page INTEGER, code TEXT, message TEXT, line INTEGER);
 CREATE TABLE mentions (page INTEGER, source TEXT, line INTEGER, owns INTEGER);
 CREATE TABLE links (
     page INTEGER, target TEXT, cites INTEGER, in_index INTEGER, has_fragment INTEGER, link BLOB);
+CREATE TABLE quotations (page INTEGER PRIMARY KEY, quoted BLOB);
 CREATE TABLE digests (path TEXT PRIMARY KEY, stamp INTEGER, sha256 TEXT);
 CREATE VIRTUAL TABLE terms USING fts5 (
     title, tags, description, path, label, body, tokenize = 'ascii');

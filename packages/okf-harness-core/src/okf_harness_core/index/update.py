@@ -114,7 +114,7 @@ class PageUpdate:
     def _remove(self, path: str) -> None:
         row = self._db.execute("SELECT id FROM pages WHERE path = ?", (path,)).fetchone()
         if row:
-            for table in ("pages", "terms", "parses"):
+            for table in ("pages", "terms", "parses", "quotations"):
                 self._db.execute(f"DELETE FROM {table} WHERE rowid = ?", row)
             for table in ("problems", "mentions", "links"):
                 self._db.execute(f"DELETE FROM {table} WHERE page = ?", row)

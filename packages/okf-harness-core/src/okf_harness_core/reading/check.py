@@ -2,10 +2,13 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from okf_harness_core.config import ConfigError
 from okf_harness_core.documents.page import REFERENCES, Conventions
 from okf_harness_core.index.disk import Progress
 from okf_harness_core.reading.findings import all_findings, blocks, priority
+from okf_harness_core.reading.quotations import check_quotations
 from okf_harness_core.reading.results import (
     CheckReport,
     CheckStatus,
@@ -56,7 +59,9 @@ def _survey(wiki: Wiki) -> Survey:
         if pages
     ]
     version = wiki.index.conventions.version
-    report = _report(all_findings(wiki, support), version, len(promoters), dangling)
+    misquoted, unverified = check_quotations(wiki)
+    report = _report([*all_findings(wiki, support), *misquoted], version, len(promoters), dangling)
+    report = replace(report, unverified_quotations=unverified)
     return Survey(report, len(wiki.index.tree.stamps), wiki.index.count_typed())
 
 

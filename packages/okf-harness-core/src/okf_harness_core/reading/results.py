@@ -53,6 +53,8 @@ class CheckReport(Record, frozen=True):
     currency: Currency
     okf_conformance: Conformance
     harness_lint: Lint
+    unverified_quotations: list[Notice] = []
+    """Their sources have no text to look in. That is no finding, as nothing can be mended."""
 
 
 class Survey(Record, frozen=True):

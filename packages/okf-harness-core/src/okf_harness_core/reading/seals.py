@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from okf_harness_core.documents.page import concept_id, is_reserved
-from okf_harness_core.ledger import Revision
+from okf_harness_core.ledger import RETRACTIONS_INVALID, Revision
 from okf_harness_core.manifest import Source
 from okf_harness_core.reading.results import Seal
 from okf_harness_core.reading.wiki import Wiki, in_order
@@ -31,10 +31,12 @@ class Support:
     @cached_property
     def faults(self) -> list[Fault]:
         """A new reason to seal a page needs only to be added here."""
-        if issues := self._wiki.manifest.issues:
+        # Without all the retractions, no page is known to have its support.
+        unknown = [i for i in self._wiki.ledger.issues if i.code == RETRACTIONS_INVALID]
+        if issues := self._wiki.manifest.issues or unknown:
             everything = self._wiki.index.concepts
             return [Fault(issues[0], everything), *(Fault(issue, ()) for issue in issues[1:])]
-        return [*self._damaged_sources(), *self._unregistered_sources()]
+        return [*self._damaged_sources(), *self._unregistered_sources(), *self._retracted_sources()]
 
     @cached_property
     def seals(self) -> list[Seal]:
@@ -63,10 +65,11 @@ class Support:
     @cached_property
     def outdated(self) -> list[tuple[Revision, set[str]]]:
         """Each unreconciled revision, with the pages that rest on either of its ends."""
-        return [
-            (edge, self.dependents(self._resting_on(edge.prior) + self._resting_on(edge.revision)))
-            for edge in self._wiki.dangling
-        ]
+        return [(edge, self.pages_on(edge.versions)) for edge in self._wiki.dangling]
+
+    def pages_on(self, sources: Iterable[Source]) -> set[str]:
+        """The pages that rest on any of these sources, directly or through other pages."""
+        return self.dependents(page for source in sources for page in self._resting_on(source))
 
     def dependents(self, pages: Iterable[str]) -> set[str]:
         """These pages and all that cite them, at any distance."""
@@ -103,6 +106,8 @@ class Support:
     def _damaged_sources(self) -> Iterator[Fault]:
         digests = self._wiki.index.digests()
         for source in self._wiki.manifest.sources.values():
+            if source.id in self._wiki.ledger.retractions:
+                continue
             if source.path not in digests:
                 code, what = "SOURCE_MISSING", "is gone"
             elif digests[source.path] is None:
@@ -114,6 +119,14 @@ class Support:
             message = f"{source.path}, the copy of {source.id}, {what}."
             issue = Issue(code, "error", message, source.path)
             yield Fault(issue, self._resting_on(source), source.id, source.path)
+
+    def _retracted_sources(self) -> Iterator[Fault]:
+        """A retraction is a finding only while a page still rests on the source."""
+        for id_, row in self._wiki.ledger.retractions.items():
+            if (source := self._wiki.manifest.sources.get(id_)) and self.pages_on([source]):
+                message = f"{id_} ({source.original}) was retracted. {row.note}".rstrip()
+                issue = Issue("SOURCE_RETRACTED", "error", message, source.path)
+                yield Fault(issue, self._resting_on(source), id_, source.path)
 
     def _unregistered_sources(self) -> Iterator[Fault]:
         for path, source, _, owns in self._wiki.index.mentions:
