@@ -1,6 +1,8 @@
 """The manifest: one row for each registered source."""
 
+import posixpath
 import re
+from collections.abc import Mapping
 
 from okf_harness_core.config import Config
 from okf_harness_core.documents.page import SOURCE_ID
@@ -26,6 +28,15 @@ class Source(Record, frozen=True, rename=None):
     reference_concept: str | None = None
     notes: str | None = None
     status: str | None = None
+    fetched_from: str | None = None
+    """For a URL whose body is stored: the address at which its redirects ended."""
+    folder: str | None = None
+    """For a file from below the top of a folder that was added: its folder within that one."""
+
+    @property
+    def is_pointer(self) -> bool:
+        """Whether only an address is stored."""
+        return self.kind == "url" and self.fetched_from is None
 
 
 class Manifest(Record, frozen=True):
@@ -68,6 +79,14 @@ def registered_sources(config: Config) -> dict[str, Source]:
             f"Mend {config.manifest}, or take it back from Git; okfh check lists each bad row.",
         )
     return manifest.sources
+
+
+def find_source(sources: Mapping[str, Source], name: str) -> Source:
+    """The source with this ID or raw path, or the newest whose raw file has this name."""
+    for source in reversed(list(sources.values())):
+        if name in (source.id, source.path, posixpath.basename(source.path)):
+            return source
+    raise not_registered(name)
 
 
 def not_registered(name: str) -> OkfError:

@@ -1,4 +1,4 @@
-"""Making checkpoints and going back to them. Everything here needs the write lock.
+"""Making checkpoints and going back to them. All but the previews need the write lock.
 
 A pending file stands for as long as Git is at work. Whoever finds one after a kill removes the
 lock files that Git left, and finishes the restore that it names.
@@ -7,17 +7,16 @@ lock files that Git left, and finishes the restore that it names.
 import os
 import posixpath
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
 import msgspec
 
+from okf_harness_core.config import Config
 from okf_harness_core.errors import OkfError
 from okf_harness_core.files import (
-    CACHE_DIR,
     PENDING_COMMIT,
-    TEMPORARY_SUFFIX,
     empty_staging,
     inside,
     move_into_place,
@@ -30,17 +29,14 @@ from okf_harness_core.recovery.history import (
     BASELINE,
     CHECKPOINT,
     RESTORE,
+    Commit,
     Completion,
-    completion,
-    completions_by_commit,
+    commits,
+    completions,
+    find_commit,
 )
+from okf_harness_core.recovery.trees import CONTENT, Change, changes, uncommitted
 
-# Our scratch files stay out even where no .gitignore says so.
-_CONTENT = (
-    ".",
-    f":(exclude,glob)**/{CACHE_DIR}/**",
-    f":(exclude,glob)**/.*{TEMPORARY_SUFFIX}",
-)
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 
 
@@ -53,54 +49,62 @@ def make_baseline(git: Git, created_at: str | None) -> None:
     """Start a history with everything that is in the workspace now."""
     if not has_repository(git.root):
         git.run("init", "--quiet")
-    git.run("add", "--all", "--", *_CONTENT)
+    git.run("add", "--all", "--", *CONTENT)
     git.commit(BASELINE, _git_date(created_at))
 
 
-def checkpoint(git: Git, judgment: str, created_at: str | None) -> Completion:
-    judgment = judgment.strip()
-    if not judgment:
-        raise OkfError(
-            "JUDGMENT_REQUIRED",
-            "A checkpoint needs a judgment: what was done, and why it is sound.",
-            hint='Add --judgment "<text>".',
-        )
+def checkpoint(git: Git, judgment: str, config: Config | None) -> Completion:
+    """`config` is None if it is invalid, which must not stand in the way of recovery."""
+    _require_recordable(git, judgment)
     if not has_repository(git.root):
-        _create_repository(git)
-    _require_settled(git)
-    with _pending(git, _Pending()):
+        staging = empty_staging(git.root)
+        git.run("init", "--quiet", str(staging))
+        move_into_place(staging / ".git", git.root / ".git")
+    with changing_repository(git):
         if (head := git.head()) is None:
-            make_baseline(git, created_at)
-        elif completions_by_commit(git) is None:
+            make_baseline(git, config.created_at if config else None)
+        elif commits(git) is None:
             # The user's own repository: history starts at its tip, which stays as it is.
             baseline = git.line("commit-tree", "-p", head, "-m", BASELINE, f"{head}^{{tree}}")
             git.run("update-ref", "HEAD", baseline, head)
-        git.run("add", "--all", "--", *_CONTENT)
-        git.commit(f"{CHECKPOINT}\n\n{judgment}")
-    return completion(git.line("rev-parse", "HEAD"), judgment)
+        git.run("add", "--all", "--", *CONTENT)
+        git.commit(f"{CHECKPOINT}\n\n{judgment.strip()}")
+    return completions(git, (commits(git) or [])[:1], config)[0]
 
 
-def restore(git: Git, completion_id: str) -> Completion:
-    known = completions_by_commit(git) or {}
-    target = next((commit for commit, entry in known.items() if entry.id == completion_id), None)
-    if target is None:
-        raise OkfError(
-            "COMPLETION_NOT_FOUND",
-            f"The history has no {completion_id}.",
-            hint="okfh history lists the completions.",
-        )
+def preview_checkpoint(git: Git, judgment: str) -> list[Change]:
+    _require_recordable(git, judgment)
+    return uncommitted(git)
+
+
+def restore(git: Git, completion_id: str, config: Config | None) -> Completion:
+    target = _restorable(git, completion_id)
+    with _pending(git, _Pending(git.head(), target.hash)):
+        _bring_back(git, target.hash)
+    return completions(git, [target], config)[0]
+
+
+def preview_restore(git: Git, completion_id: str) -> list[Change]:
+    return changes(git, "HEAD", _restorable(git, completion_id).hash)
+
+
+def changing_repository(git: Git) -> AbstractContextManager[None]:
+    """Around Git commands whose lock files must not outlast a kill."""
+    return _pending(git, _Pending())
+
+
+def _restorable(git: Git, completion_id: str) -> Commit:
+    target = find_commit(git, completion_id)
     _require_settled(git)
     status = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
-    if changed := [entry[3:] for entry in git.fields(*status, "--", *_CONTENT)]:
+    if changed := [entry[3:] for entry in git.fields(*status, "--", *CONTENT)]:
         more = f" and {len(changed) - 3} more" if len(changed) > 3 else ""
         raise OkfError(
             "WORKSPACE_NOT_SEALED",
             f"No checkpoint holds the changes to {', '.join(changed[:3])}{more}.",
             hint='Keep them with okfh checkpoint --judgment "<text>", then restore.',
         )
-    with _pending(git, _Pending(git.head(), target)):
-        _bring_back(git, target)
-    return known[target]
+    return target
 
 
 def finish_interrupted(git: Git) -> None:
@@ -131,25 +135,22 @@ def _bring_back(git: Git, target: str) -> None:
     """
     git.run("read-tree", "--reset", "HEAD")
     touched = set(git.fields("diff", "-z", "--name-only", "--no-renames", "--no-ext-diff"))
-    listing = git.fields(
-        "diff-tree", "-r", "-z", "--name-status", "--ignore-submodules", "HEAD", target
-    )
-    changes = {p: kind for kind, p in zip(listing[::2], listing[1::2], strict=True)}
-    removed = [p for p, kind in changes.items() if kind == "D" and p not in touched]
-    written = [p for p, kind in changes.items() if kind != "D" and p not in touched]
+    kinds = {change.path: change.change for change in changes(git, "HEAD", target)}
+    removed = [p for p, kind in kinds.items() if kind == "deleted" and p not in touched]
+    written = [p for p, kind in kinds.items() if kind != "deleted" and p not in touched]
     staging = empty_staging(git.root)
     git.run("read-tree", "--reset", target)
     try:
         names = b"".join(os.fsencode(path) + b"\0" for path in written)
         git.run("checkout-index", "-z", "--stdin", f"--prefix={staging.as_posix()}/", stdin=names)
         for path in removed:
-            place = _place(git.root, path)
+            place = place_of(git.root, path)
             place.unlink()
             remove_empty_folders(place.parent, git.root.resolve())
         for path in written:
-            place = _place(git.root, path)
+            place = place_of(git.root, path)
             # What is already where a file is to be added was never committed: keep it.
-            if changes[path] != "A" or not os.path.lexists(place):
+            if kinds[path] != "added" or not os.path.lexists(place):
                 move_into_place(staging / path, place)
         git.commit(RESTORE)
     except (OkfError, OSError):
@@ -158,23 +159,28 @@ def _bring_back(git: Git, target: str) -> None:
     empty_staging(git.root)
 
 
-def _place(root: Path, path: str) -> Path:
+def place_of(root: Path, path: str) -> Path:
     """Where a tracked path is. A tracked symlink is itself the file, and is not followed."""
     folder, name = posixpath.split(path)
     return inside(root, folder) / name
 
 
-def _create_repository(git: Git) -> None:
-    if outer := enclosing_repository(git.root):
+def _require_recordable(git: Git, judgment: str) -> None:
+    if not judgment.strip():
+        raise OkfError(
+            "JUDGMENT_REQUIRED",
+            "A checkpoint needs a judgment: what was done, and why it is sound.",
+            hint='Add --judgment "<text>".',
+        )
+    if has_repository(git.root):
+        _require_settled(git)
+    elif outer := enclosing_repository(git.root):
         raise OkfError(
             "RECOVERY_UNAVAILABLE",
             f"This workspace is a folder of the Git repository at {outer}.",
             {"repository": outer},
             "Commit it there, or run git init in the workspace to give it a history of its own.",
         )
-    staging = empty_staging(git.root)
-    git.run("init", "--quiet", str(staging))
-    move_into_place(staging / ".git", git.root / ".git")
 
 
 def _require_settled(git: Git) -> None:

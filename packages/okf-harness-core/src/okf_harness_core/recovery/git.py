@@ -1,5 +1,6 @@
 """Running Git so that the user's settings, hooks and environment cannot change the outcome."""
 
+import copy
 import os
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ _SETTINGS = {
     "commit.gpgSign": "false",
     "core.fsmonitor": "false",
     "core.hooksPath": os.devnull,
+    "core.quotePath": "false",
     "i18n.commitEncoding": "UTF-8",
     "log.showSignature": "false",
     # Housekeeping that ran on in the background would keep the write lock.
@@ -56,6 +58,11 @@ class Git:
             "GIT_COMMITTER_NAME": _NAME,
             "GIT_COMMITTER_EMAIL": _EMAIL,
         }
+
+    def with_variables(self, **variables: str) -> "Git":
+        other = copy.copy(self)
+        other._environment = self._environment | variables
+        return other
 
     def run(
         self,

@@ -1,1 +1,1 @@
-"""Registering sources, relating their revisions and planning their ingest."""
+"""Registering sources, reading them, and settling their revisions."""

@@ -19,6 +19,10 @@ _MIME_TYPES = {
     ".htm": "text/html",
     ".json": "application/json",
 }
+_FETCHED = {
+    "application/xhtml+xml": ".html",
+    "application/vnd.openxmlformats-officedocument.wordprocessingml.document": ".docx",
+}
 _EXTENSION = re.compile(r"\.[\w+~#$@-]{1,10}")
 _LATIN_ACCENTS = re.compile(r"(?<=[a-zæøſ])[\u0300-\u036f]+")
 _WINDOWS_DEVICE = re.compile(r"con|prn|aux|nul|com[0-9]|lpt[0-9]")
@@ -49,6 +53,18 @@ def split_extension(name: str) -> tuple[str, str]:
 
 def mime_type(extension: str) -> str:
     return _MIME_TYPES.get(extension, "application/octet-stream")
+
+
+def extension_for(mime: str, name: str) -> str:
+    """The extension of a fetched body: by its type or, if that says nothing, by its name."""
+    import mimetypes
+
+    kind = mime.partition(";")[0]
+    named = split_extension(name)[1]
+    if kind in ("", "application/octet-stream") or (kind, named) == ("text/plain", ".md"):
+        return named
+    own = (extension for extension, known in _MIME_TYPES.items() if known == kind)
+    return _FETCHED.get(kind) or next(own, None) or mimetypes.guess_extension(kind) or named
 
 
 def numbered(stem: str, extension: str) -> Iterator[str]:

@@ -1,109 +1,44 @@
-"""Recording a user's word on revisions: stated, dismissed or reconciled."""
-
-from collections.abc import Mapping
+"""Vouching that the wiki reflects a revision, which takes a page that has changed since."""
 
 from okf_harness_core.config import Config
 from okf_harness_core.errors import OkfError
-from okf_harness_core.files import inside
-from okf_harness_core.jsonl import append_row
-from okf_harness_core.ledger import (
-    LEDGER_FILE,
-    STATEMENTS_FILE,
-    Acknowledgement,
-    Ledger,
-    Statement,
-    read_ledger,
-    revisions,
-)
-from okf_harness_core.manifest import Source, not_registered, registered_sources
+from okf_harness_core.ledger import LEDGER_FILE, Acknowledgement
+from okf_harness_core.reading.results import Progress
+from okf_harness_core.sources.arrivals import pages_since
+from okf_harness_core.sources.resting import pages_resting_on
+from okf_harness_core.sources.statements import append, read_pair, require_edge, require_sound
+
+_NAMED_PAGES = 5
 
 
 def reconcile(
-    config: Config, prior: str, revision: str, note: str, dry_run: bool
+    config: Config,
+    pair: tuple[str, str],
+    note: str,
+    *,
+    unchanged: bool,
+    dry_run: bool,
+    progress: Progress | None,
 ) -> Acknowledgement:
-    """Record that the wiki reflects a revision. A pair already on record is returned as it is."""
-    sources, ledger = _read_pair(config, prior, revision, note)
-    _require_edge(sources, ledger, prior, revision)
-    _require_sound(ledger)
-    if recorded := ledger.acknowledgements.get((prior, revision)):
+    """A pair already on record is returned as it is."""
+    sources, ledger = read_pair(config, *pair, note)
+    edge = require_edge(sources, ledger, *pair)
+    require_sound(ledger)
+    if recorded := ledger.acknowledgements.get(pair):
         return recorded
-    return _append(config, LEDGER_FILE, Acknowledgement(prior, revision, note.strip()), dry_run)
-
-
-def dismiss(config: Config, prior: str, revision: str, note: str, dry_run: bool) -> Acknowledgement:
-    """Record that one source does not revise the other."""
-    sources, ledger = _read_pair(config, prior, revision, note)
-    recorded = ledger.statements.get((prior, revision))
-    if recorded and not recorded.revises:
-        return recorded
-    _require_edge(sources, ledger, prior, revision)
-    _require_sound(ledger)
-    statement = Statement(prior, revision, note.strip(), revises=False)
-    return _append(config, STATEMENTS_FILE, statement, dry_run)
-
-
-def require_revisable(
-    config: Config, sources: Mapping[str, Source], prior: str, revision: str
-) -> None:
-    """Refuse a statement before anything is written. `revision` may not be registered yet."""
-    if prior not in sources:
-        raise not_registered(prior)
-    _require_sound(read_ledger(config))
-    order = [*sources, revision]
-    # Revisions only point forward, so they can never form a loop.
-    if order.index(revision) <= order.index(prior):
+    (digests,) = pages_resting_on(config, [edge.versions], progress)
+    changed = pages_since(config, edge, digests)
+    untouched = [path for path, has_changed in changed.items() if not has_changed]
+    if untouched and not any(changed.values()) and not unchanged:
+        more = f" and {len(untouched) - _NAMED_PAGES} more" * (len(untouched) > _NAMED_PAGES)
         raise OkfError(
-            "RECONCILIATION_EDGE_UNKNOWN",
-            f"This is already {revision}, which can only revise a source registered before it.",
+            "RECONCILIATION_PAGES_UNCHANGED",
+            f"No affected page has changed since {edge.revision.id} came: "
+            f"{', '.join(untouched[:_NAMED_PAGES])}{more}.",
+            {"affectedPages": untouched},
+            f"Bring them up to date; okfh source diff {' '.join(pair)} shows what changed. "
+            "If they are right as they stand, add --unchanged.",
         )
-
-
-def state_revision(config: Config, prior: str, revision: str) -> None:
-    recorded = read_ledger(config).statements.get((prior, revision))
-    if not (recorded and recorded.revises):
-        statement = Statement(prior, revision, "Stated at registration.", revises=True)
-        _append(config, STATEMENTS_FILE, statement, dry_run=False)
-
-
-def _read_pair(
-    config: Config, prior: str, revision: str, note: str
-) -> tuple[dict[str, Source], Ledger]:
-    sources = registered_sources(config)
-    for source_id in (prior, revision):
-        if source_id not in sources:
-            raise not_registered(source_id)
-    if not note.strip():
-        raise OkfError(
-            "RECONCILIATION_NOTE_REQUIRED",
-            "A note is needed, so that later readers know what was decided.",
-            hint='Add --note "<what changed, or why the two are unrelated>".',
-        )
-    return sources, read_ledger(config)
-
-
-def _require_edge(sources: Mapping[str, Source], ledger: Ledger, prior: str, revision: str) -> None:
-    if all((e.prior.id, e.revision.id) != (prior, revision) for e in revisions(sources, ledger)):
-        raise OkfError(
-            "RECONCILIATION_EDGE_UNKNOWN",
-            f"{revision} is not a current revision of {prior}.",
-            hint="okfh check lists the open pairs, the older source first. "
-            "To state a new one: okfh source add <file> --revises <prior>",
-        )
-
-
-def _require_sound(ledger: Ledger) -> None:
-    if ledger.issues:
-        first = ledger.issues[0]
-        raise OkfError(first.code, first.message, {"issues": ledger.issues})
-
-
-def _append(config: Config, name: str, row: Acknowledgement, dry_run: bool) -> Acknowledgement:
-    path = inside(config.root, config.beside_manifest(name))
-    if any(
-        path.is_relative_to((config.root / raw).resolve())
-        for raw in (config.raw_sources, config.raw_inbox)
-    ):
-        raise OkfError("RECONCILIATION_LEDGER_PATH_UNSAFE", f"{name} leads into raw material.")
-    if not dry_run:
-        append_row(path, row)
+    row = Acknowledgement(*pair, note.strip(), digests, untouched)
+    append(config, LEDGER_FILE, row, dry_run)
     return row

@@ -1,12 +1,12 @@
-"""Copying a source into the workspace and recording it in the manifest.
+"""Copying sources into the workspace and recording them in the manifest: all of them, or none.
 
-The copy is staged and hashed in one pass, announced in a pending file, moved into place, and
-only then recorded. Whoever next finds the pending file takes back a copy that has no row.
+The copies are staged and hashed in one pass, announced in a pending file, moved into place, and
+only then recorded. Whoever next finds the pending file takes back each copy that has no row.
 """
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO, Literal
@@ -15,7 +15,6 @@ import msgspec
 
 from okf_harness_core.clock import backup_folder, timestamp
 from okf_harness_core.config import Config
-from okf_harness_core.errors import OkfError
 from okf_harness_core.files import (
     PENDING_SOURCE,
     empty_staging,
@@ -23,15 +22,19 @@ from okf_harness_core.files import (
     move_into_place,
     write_atomic,
 )
-from okf_harness_core.jsonl import append_row
+from okf_harness_core.jsonl import append_rows
+from okf_harness_core.ledger import Revision, dangling_revisions, with_earlier
 from okf_harness_core.manifest import Source, read_manifest, registered_sources
 from okf_harness_core.records import Notice, Record, Reply
+from okf_harness_core.sources.catalogue import Catalogue
 from okf_harness_core.sources.inputs import Input
 from okf_harness_core.sources.marker import holding_marker
-from okf_harness_core.sources.names import numbered, same_on_any_disk
-from okf_harness_core.sources.reconcile import require_revisable, state_revision
+from okf_harness_core.sources.statements import (
+    require_revisable,
+    retraction_notices,
+    state_revision,
+)
 
-MAX_SOURCES_A_DAY = 9999
 _CHUNK = 1 << 20
 
 
@@ -42,116 +45,136 @@ class Registration(Record, frozen=True):
     restored: bool = False
     """The source was known, but its stored copy was missing or altered and is put back."""
     revises: str | None = None
+    """The source of which this is a new version, as stated or as the names suggest."""
 
 
 def register(
-    config: Config, item: Input, revises: str | None, dry_run: bool
-) -> Reply[Registration]:
-    """Needs the write lock, unless it is a dry run."""
+    config: Config,
+    items: Sequence[Input],
+    revises: str | None,
+    dry_run: bool,
+    progress: Callable[[int, int], None] | None,
+) -> Reply[list[Registration]]:
+    """Needs the write lock, unless it is a dry run. `progress` counts bytes."""
     if dry_run:
-        return _register(config, item, revises, staged=None)
+        return _Batch(config, None).run(items, revises, progress)
     if not (config.root / config.manifest).exists():
         registered_sources(config)  # Raises, before the marker looks for the manifest's folder.
     with holding_marker(config):
-        staged = empty_staging(config.root) / "source"
         try:
-            return _register(config, item, revises, staged)
+            return _Batch(config, empty_staging(config.root)).run(items, revises, progress)
         finally:
-            staged.unlink(missing_ok=True)
-            undo_unrecorded_copy(config)
+            empty_staging(config.root)
+            undo_unrecorded_copies(config)
 
 
-def undo_unrecorded_copy(config: Config) -> None:
-    """Take back the copy of a registration that ended before its row. Needs the write lock."""
+def undo_unrecorded_copies(config: Config) -> None:
+    """Take back the copies of a registration that ended before its rows. Needs the write lock."""
     pending = config.root / PENDING_SOURCE
     if not pending.exists():
         return
     manifest = read_manifest(config)
+    recorded = {source.path for source in manifest.sources.values()}
     with suppress(msgspec.DecodeError):
-        source = msgspec.json.decode(pending.read_bytes(), type=Source)
-        copy = inside(config.root, source.path)
-        if (
-            not manifest.issues
-            and all(other.path != source.path for other in manifest.sources.values())
-            and copy.is_relative_to(inside(config.root, config.raw_sources))
-            and _stored_digest(copy) == source.sha256
-        ):
-            copy.unlink()
+        for source in msgspec.json.decode(pending.read_bytes(), type=list[Source]):
+            copy = inside(config.root, source.path)
+            if (
+                not manifest.issues
+                and source.path not in recorded
+                and copy.is_relative_to(inside(config.root, config.raw_sources))
+                and _stored_digest(copy) == source.sha256
+            ):
+                copy.unlink()
     pending.unlink()
 
 
-def _register(
-    config: Config, item: Input, revises: str | None, staged: Path | None
-) -> Reply[Registration]:
-    sources = registered_sources(config)
-    known = None if item.file else _find(sources, "url", "original", item.original)
-    added_at = known.added_at if known else timestamp()
-    with item.open(added_at) as content:
-        digest = _digest(content, copy_to=staged)
-    if item.file:
-        known = _find(sources, "file", "sha256", digest)
-    source = known or _new_source(config, sources, item, digest, added_at)
-    if revises is not None:
-        require_revisable(config, sources, revises, source.id)
+class _Batch:
+    """One call's registrations. Without a staging folder, nothing is written."""
 
-    warnings = []
-    if item.had_credentials:
-        message = "The user name and password in the URL were not stored."
-        warnings.append(Notice("URL_CREDENTIALS_REMOVED", message))
-    stored = inside(config.root, source.path)
-    restored = known is not None and _stored_digest(stored) != known.sha256 == digest
-    if restored:
-        warnings.append(_put_back(config, source, staged))
-    elif staged and not known:
-        manifest = inside(config.root, config.manifest)
-        write_atomic(config.root / PENDING_SOURCE, msgspec.json.encode(source))
-        move_into_place(staged, stored)
-        append_row(manifest, source)
-        (config.root / PENDING_SOURCE).unlink()
-    if staged and revises is not None:
-        state_revision(config, revises, source.id)
-    registration = Registration(
-        action="reused" if known else "registered" if staged else "planned",
-        dry_run=staged is None,
-        source=source,
-        restored=restored,
-        revises=revises,
-    )
-    return Reply(registration, warnings)
+    def __init__(self, config: Config, staging: Path | None) -> None:
+        self._config = config
+        self._staging = staging
+        self._catalogue = Catalogue(config, timestamp())
+        self._new: dict[Source, Path | None] = {}
+        self._damaged: dict[Source, Path | None] = {}
 
+    def run(
+        self,
+        items: Sequence[Input],
+        revises: str | None,
+        progress: Callable[[int, int], None] | None,
+    ) -> Reply[list[Registration]]:
+        config, catalogue = self._config, self._catalogue
+        done, total = 0, sum(item.size for item in items)
 
-def _find(sources: Mapping[str, Source], kind: str, key: str, value: str) -> Source | None:
-    matches = (s for s in sources.values() if s.kind == kind and getattr(s, key) == value)
-    return next(matches, None)
+        def advance(size: int) -> None:
+            nonlocal done
+            done += size
+            if progress:
+                progress(min(done, total), total)
 
-
-def _new_source(
-    config: Config, sources: Mapping[str, Source], item: Input, digest: str, added_at: str
-) -> Source:
-    year, month, day = added_at[:10].split("-")
-    prefix = f"src_{year}{month}{day}_"
-    number = 1 + max((int(known[-4:]) for known in sources if known.startswith(prefix)), default=0)
-    if number > MAX_SOURCES_A_DAY:
-        raise OkfError(
-            "SOURCE_REGISTRATION_FAILED",
-            f"Today's last source ID, {prefix}{MAX_SOURCES_A_DAY}, is taken.",
-            hint="Numbering starts again at midnight UTC.",
+        results = [self._stage(item, str(number), advance) for number, item in enumerate(items)]
+        if revises is not None:
+            require_revisable(catalogue.sources, catalogue.ledger, revises, results[0].source.id)
+        edges = self._new_revisions(revises)
+        warnings = retraction_notices(catalogue.ledger, (result.source for result in results))
+        warnings += (_put_back(config, source, copy) for source, copy in self._damaged.items())
+        if self._staging:
+            self._record(edges)
+            if revises is not None:
+                state_revision(config, revises, results[0].source.id)
+        priors = {e.revision.id: e.prior.id for e in sorted(edges, key=lambda edge: edge.ids)}
+        replace = msgspec.structs.replace
+        return Reply(
+            [replace(r, revises=revises or priors.get(r.source.id)) for r in results], warnings
         )
-    folder = f"{config.raw_sources}/{year}/{month}"
-    taken = {same_on_any_disk(source.path) for source in sources.values()}
-    with suppress(FileNotFoundError):
-        taken.update(same_on_any_disk(f"{folder}/{n}") for n in os.listdir(config.root / folder))
-    paths = numbered(f"{folder}/{item.slug}", item.extension)
-    return Source(
-        id=f"{prefix}{number:04}",
-        kind="file" if item.file else "url",
-        original=item.original,
-        path=next(path for path in paths if same_on_any_disk(path) not in taken),
-        sha256=digest,
-        added_at=added_at,
-        mime=item.mime,
-        title=item.title,
-    )
+
+    def _stage(self, item: Input, name: str, advance: Callable[[int], None]) -> Registration:
+        catalogue, dry_run = self._catalogue, self._staging is None
+        staged = self._staging / name if self._staging else None
+        known = None if item.file else catalogue.by_address(item.original)
+        with item.open(known.added_at if known else catalogue.now) as content:
+            digest = _digest(content, staged, advance)
+        if item.file:
+            known = catalogue.by_content(item, digest)
+        if known is None:
+            source = catalogue.add(item, digest)
+            self._new[source] = staged
+            return Registration("planned" if dry_run else "registered", dry_run, source)
+        restored = (
+            known.sha256 == digest
+            and known not in self._new
+            and known not in self._damaged
+            and _stored_digest(inside(self._config.root, known.path)) != digest
+        )
+        if restored:
+            self._damaged[known] = staged
+        elif staged:
+            staged.unlink()
+        return Registration("reused", dry_run, known, restored)
+
+    def _new_revisions(self, revises: str | None) -> list[Revision]:
+        sources, ledger = self._catalogue.sources, self._catalogue.ledger
+        if revises is None:
+            return [e for e in dangling_revisions(sources, ledger) if e.revision in self._new]
+        stated = [Revision(sources[revises], source, stated=True) for source in self._new]
+        return with_earlier(stated, sources, ledger)
+
+    def _record(self, edges: list[Revision]) -> None:
+        config, root = self._config, self._config.root
+        moves = [(copy, inside(root, source.path)) for source, copy in self._new.items() if copy]
+        if not moves:
+            return
+        manifest = inside(root, config.manifest)
+        if edges and not self._catalogue.ledger.issues:
+            from okf_harness_core.sources.arrivals import record_arrivals
+
+            record_arrivals(config, edges)
+        write_atomic(root / PENDING_SOURCE, msgspec.json.encode(list(self._new)))
+        for copy, stored in moves:
+            _store(copy, stored)
+        append_rows(manifest, self._new)
+        (root / PENDING_SOURCE).unlink()
 
 
 def _put_back(config: Config, source: Source, staged: Path | None) -> Notice:
@@ -162,25 +185,29 @@ def _put_back(config: Config, source: Source, staged: Path | None) -> Notice:
             backup = f"{backup_folder('sources')}/{source.path}"
             move_into_place(stored, inside(config.root, backup))
             message += f" The altered file is now {backup}."
-        move_into_place(staged, stored)
+        _store(staged, stored)
     return Notice("SOURCE_COPY_RESTORED", message, source.path)
+
+
+def _store(staged: Path, stored: Path) -> None:
+    with staged.open("r+b") as file:
+        os.fsync(file.fileno())
+    move_into_place(staged, stored)
 
 
 def _stored_digest(path: Path) -> str | None:
     if not path.is_file():
         return None
     with path.open("rb") as content:
-        return _digest(content, copy_to=None)
+        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
-def _digest(content: BinaryIO, copy_to: Path | None) -> str:
+def _digest(content: BinaryIO, copy_to: Path | None, advance: Callable[[int], None]) -> str:
     digest = hashlib.sha256()
     with copy_to.open("xb") if copy_to else nullcontext() as copy:
         while chunk := content.read(_CHUNK):
             digest.update(chunk)
             if copy:
                 copy.write(chunk)
-        if copy:
-            copy.flush()
-            os.fsync(copy.fileno())
+            advance(len(chunk))
     return digest.hexdigest()

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from okf_harness_core.config import Config
-from okf_harness_core.manifest import Source, not_registered, registered_sources
+from okf_harness_core.manifest import Source
 from okf_harness_core.reading.results import ConceptSummary
 from okf_harness_core.records import Record
 from okf_harness_core.sources.names import slug, split_extension
@@ -37,15 +37,8 @@ class IngestPlan(Record, frozen=True):
     next_step: str
     checklist: list[str]
     suggested_new_concept: SuggestedConcept | None = None
-
-
-def find_source(config: Config, name: str) -> Source:
-    """The source with this ID or raw path, or the newest whose raw file has this name."""
-    sources = registered_sources(config)
-    for source in reversed(sources.values()):
-        if name in (source.id, source.path, posixpath.basename(source.path)):
-            return source
-    raise not_registered(name)
+    started: bool = False
+    """The start is on record, so the ingest can be aborted."""
 
 
 def plan_ingest(config: Config, source: Source, concepts: Iterable[ConceptSummary]) -> IngestPlan:
@@ -57,17 +50,17 @@ def plan_ingest(config: Config, source: Source, concepts: Iterable[ConceptSummar
     if not candidates and not (config.root / topic).exists():
         reason = "Made from the source's name. Confirm it once you have read the source."
         suggestion = SuggestedConcept("Topic", title, topic, reason)
-    reading = f"Read all of {source.path}"
-    if source.kind == "url":
+    reading = f"Read all of okfh source text {source.id}"
+    if source.is_pointer:
         reading = f"Get the content of {source.original}, of which only the address is stored"
     checklist = [
         f"{reading}, before you write anything.",
         f"Write one reference page, {reference}, with okfh.source_id: {source.id}.",
         f"Edit only pages that the source bears on, and list {source.id} in their okfh.sources.",
         "Link each new page from an index.md.",
-        f"Ask the user before changing more than {config.max_files_changed_per_ingest} wiki files.",
-        "Keep doubts and contradictions, and invent no claim or citation.",
-        "Run okfh check, then okfh checkpoint.",
+        f"Change at most {config.max_files_changed_per_ingest} wiki files, and nothing else.",
+        "Keep doubts and contradictions, quote exactly, and invent no claim or citation.",
+        f"Run okfh ingest finish {source.id}, or okfh ingest abort to go back.",
     ]
     next_step = f"{reading}, then write {reference} and the pages that rest on it."
     return IngestPlan(source, reference, candidates, next_step, checklist, suggestion)

@@ -1,0 +1,1 @@
+"""An ingest: planned, then finished or aborted as a whole."""
