@@ -37,12 +37,11 @@ def graph(root: Path, *, progress: Progress | None = None) -> Graph:
 
 def write_graph(root: Path, *, progress: Progress | None = None) -> GraphReport:
     """Write the graph as JSON and as one HTML page that needs no network."""
-    found = graph(root, progress=progress)
-    wire = to_wire(found)
+    found, page = with_wiki(root, progress, _graph_and_page)
     header = {"generatedAt": timestamp(), "workspaceRoot": str(root)}
     texts = {
-        BACKLINKS_FILE: json.dumps(header | wire, ensure_ascii=False, indent=2) + "\n",
-        REPORT_FILE: _page({"nodes": wire["nodes"], "edges": wire["edges"]}),
+        BACKLINKS_FILE: json.dumps(header | to_wire(found), ensure_ascii=False, indent=2) + "\n",
+        REPORT_FILE: page,
     }
     files = GraphFiles(root / BACKLINKS_FILE, root / REPORT_FILE)
     try:
@@ -58,11 +57,11 @@ def write_graph(root: Path, *, progress: Progress | None = None) -> GraphReport:
     return GraphReport(files, stats, found.issues, found.missing_targets)
 
 
-def _page(data: dict[str, object]) -> str:
-    template = Path(__file__).with_name("graph.html").read_text(encoding="utf-8")
-    # With no "<" in it, the data cannot end its script element or open a comment.
-    text = json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
-    return template.replace("GRAPH_DATA", text)
+def _graph_and_page(wiki: Wiki) -> tuple[Graph, str]:
+    from okf_harness_core.reading.report import render
+
+    found = _graph(wiki)
+    return found, render(wiki, found)
 
 
 def _concepts(wiki: Wiki) -> list[ConceptSummary]:
