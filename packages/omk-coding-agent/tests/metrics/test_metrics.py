@@ -66,6 +66,16 @@ async def test_a_failover_counts_towards_the_turn_that_follows_it(rig):
     assert (summary.failovers, summary.models) == (1, {"mock/scripted": 1, "spare/scripted": 1})
 
 
+async def test_a_plan_and_a_compaction_count_towards_the_turn_that_follows(rig):
+    rig.settings(contextBudget={"enabled": True}, compaction={"keepRecentTokens": 1})
+    async with rig.open(["one " * 500, "two", *["a summary"] * 3]) as omk:
+        for text in ("go", "go", "/compact", "go"):
+            assert not (await omk.prompt(text)).error
+    turns = json_lines((folder(rig) / "turns.jsonl").read_text())
+    assert [turn.get("compacted", False) for turn in turns] == [False, False, True]
+    assert [turn["contextCache"]["planHit"] for turn in turns] == [False, True, True]
+
+
 async def test_they_can_be_turned_off_or_moved(rig, monkeypatch, tmp_path):
     monkeypatch.setenv("OMK_TURN_METRICS_DIR", str(tmp_path / "moved"))
     for switch in ("1", "0"):

@@ -6,6 +6,7 @@ from omk_coding_agent.metrics.turns import TurnMeter
 from omk_coding_agent.runner.events import AutoRetryStart
 from omk_coding_agent.runner.extension import Extension
 from omk_coding_agent.runner.hook_events import ModelSelect, SessionCompact
+from omk_coding_agent.runner.ports.context_report import ContextPlanned
 
 
 def setup(omk: Extension) -> None:
@@ -19,6 +20,7 @@ def setup(omk: Extension) -> None:
     omk.on(AutoRetryStart, meter.retry_planned)
     omk.on(ModelSelect, meter.model_changed)
     omk.on(SessionCompact, meter.compacted)
+    omk.on(ContextPlanned, meter.context_planned)
 
     @omk.on(events.TurnEnd)
     def record(turn: events.TurnEnd) -> None:

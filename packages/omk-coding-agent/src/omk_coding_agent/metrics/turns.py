@@ -8,6 +8,7 @@ from omk_agent_core.events import ToolExecutionEnd, ToolExecutionStart
 from omk_agent_core.messages import AssistantMessage, Usage, now_ms
 from omk_agent_core.records import JsonObject
 from omk_agent_core.results import Envelope
+from omk_coding_agent.runner.ports.context_report import ContextPlanned
 
 SCHEMA_VERSION = "omk-turn-metrics-2"
 _BY_DISPOSITION = {
@@ -62,6 +63,10 @@ class TurnMeter:
 
     def compacted(self, _: object) -> None:
         self._since_last["compacted"] = True
+
+    def context_planned(self, plan: ContextPlanned) -> None:
+        counts = {"planHit": plan.plan_hit, "hits": plan.hits, "misses": plan.misses}
+        self._since_last["contextCache"] = counts
 
     def finish(self, session_id: str, reply: AssistantMessage) -> JsonObject:
         calls, self._calls = self._calls, []
