@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,6 +13,10 @@ from omk_coding_agent.cli.flags import GROUPS, options_from
 from omk_coding_agent.cli.subcommands import SUBCOMMANDS
 from omk_coding_agent.cli.words import Words
 from omk_coding_agent.settings.options import Options
+
+if TYPE_CHECKING:
+    from omk_coding_agent.frontends.prompts import Prompt
+    from omk_coding_agent.runner.services import Services
 
 _HELP = """A coding agent that runs tool calls in parallel, in a sandbox.
 
@@ -67,13 +71,18 @@ def run(words: Words, /, **flags: Any) -> None:
             raise click.UsageError("In rpc mode, prompts come as commands on stdin.")
         sys.exit(run_rpc(options, deltas=flags["deltas"]))
     elif is_interactive:
-        from omk_coding_agent.cli.first_prompt import build_prompts
         from omk_coding_agent.frontends.tui import run_interactive
 
-        prompts = partial(build_prompts, words, "")
+        prompts = partial(_typed_prompts, words)
         sys.exit(run_interactive(options, prompts, pick_session=flags["resume"]))
     else:
         sys.exit(_run_headless(options, words, flags))
+
+
+def _typed_prompts(words: Words, services: "Services") -> list["Prompt"]:
+    from omk_coding_agent.cli.first_prompt import build_prompts  # after the editor is up
+
+    return build_prompts(words, "", services)
 
 
 def _run_headless(options: Options, words: Words, flags: dict[str, Any]) -> int:
