@@ -66,7 +66,7 @@ def mcp(workspace: str | None, as_json: bool) -> int:
         found.config()
         if not find_spec("mcp"):
             hint = "Install okf-harness-cli with its extra: okf-harness-cli[mcp]"
-            raise OkfError("EXTRA_MISSING", "okfh mcp needs the MCP SDK.", hint=hint)
+            raise OkfError("MCP_SDK_MISSING", "okfh mcp needs the MCP SDK.", hint=hint)
     except OkfError as error:
         return Envelope("mcp", as_json, workspace=None).fail(error)
     from okf_harness_cli.mcp_server import build_server

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from okf_harness_cli.text import count
 
 if TYPE_CHECKING:
-    from okf_harness_core import Change, Import, Links, Move, Notice, Repair
+    from okf_harness_core import Edit, Import, Links, Move, Notice, Repair
 
 _SHOWN = 40
 _CHANGES = {
@@ -67,7 +67,7 @@ def _marks(**marks: bool) -> str:
     return f"  ({names})" if names else ""
 
 
-def _change(change: Change) -> str:
+def _change(change: Edit) -> str:
     place = f"{change.path}:{change.line}" if change.line else change.path
     return f"{place}  {_CHANGES[change.code].format(before=change.before, after=change.after)}"
 

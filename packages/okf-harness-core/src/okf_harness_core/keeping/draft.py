@@ -9,7 +9,7 @@ from okf_harness_core.errors import OkfError
 from okf_harness_core.files import inside
 from okf_harness_core.index.entries import MAX_PAGE_BYTES
 from okf_harness_core.keeping.journal import Write, carry_out, is_wiki_path
-from okf_harness_core.keeping.results import Change
+from okf_harness_core.keeping.results import Edit
 from okf_harness_core.reading.wiki import Wiki
 from okf_harness_core.records import Notice
 
@@ -27,7 +27,7 @@ class Draft:
         self.paths = {*wiki.index.tree.stamps, *wiki.index.tree.others}
         self.moves: dict[str, str] = {}
         self.writes: dict[str, Write] = {}
-        self.changes: list[Change] = []
+        self.changes: list[Edit] = []
         self.unresolved: list[Notice] = []
 
     def shown(self, path: str) -> str:
@@ -80,7 +80,7 @@ class Draft:
         before: str | None = None,
         after: str | None = None,
     ) -> None:
-        self.changes.append(Change(code, self.shown(path), line, before, after))
+        self.changes.append(Edit(code, self.shown(path), line, before, after))
 
     def report(self, code: str, path: str, what: str, line: int | None = None) -> None:
         shown = self.shown(path)

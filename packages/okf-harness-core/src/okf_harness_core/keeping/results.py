@@ -5,7 +5,7 @@ import msgspec
 from okf_harness_core.records import Notice, Record
 
 
-class Change(Record, frozen=True):
+class Edit(Record, frozen=True):
     """One thing done to a file. `line` counts in the file as it was."""
 
     code: str
@@ -25,7 +25,7 @@ class Move(Record, frozen=True):
 
     dry_run: bool
     moved: list[Renaming]
-    changes: list[Change]
+    changes: list[Edit]
     unresolved: list[Notice]
 
 
@@ -33,7 +33,7 @@ class Repair(Record, frozen=True):
     """`unresolved` names the files that needed a repair and could not be given it."""
 
     dry_run: bool
-    changes: list[Change]
+    changes: list[Edit]
     unresolved: list[Notice]
 
 
