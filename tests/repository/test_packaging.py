@@ -21,6 +21,7 @@ PROJECTS = {
 DEPENDENCIES = {
     "okf-harness-cli": ["click", "msgspec", "okf-harness-core"],
     "okf-harness-cli[convert]": ["okf-harness-core[convert]"],
+    "okf-harness-cli[mcp]": ["mcp"],
     "okf-harness-core": ["ada-url", "msgspec", "pyromark", "pystemmer", "pyyaml"],
     "okf-harness-core[convert]": ["html-to-markdown", "mammoth", "pypdfium2", "w3lib"],
     "omk-adaptorch-wpl": ["anyio", "omk-protocol", "pydantic"],

@@ -34,6 +34,7 @@ OBLIGATIONS = [
     "say that it came from conversation",
     "Write only on an explicit yes",
     "On first use cover three things",
+    "never by hand, so that every link is mended",
     "Draw the graph only when asked",
     "okfh.source_id",
     "checkpoint --judgment",
@@ -79,6 +80,8 @@ def test_every_command_that_the_guidance_shows_succeeds(wiki, home, site, level,
     (home / "renamed.txt").write_text("Version 3")
     (home / "papers").mkdir()
     (home / "papers/paper.txt").write_text("A paper.")
+    (home / "vault").mkdir()
+    (home / "vault/Idea.md").write_text("An idea.")
     handbook = okfh("source", "list").data["sources"][0]["id"]
     shown = re.findall(r"^ *(okfh .+)$", text, re.MULTILINE) + re.findall(r"`(okfh .+?)`", text)
     assert len(shown) >= 18
@@ -90,6 +93,9 @@ def test_every_command_that_the_guidance_shows_succeeds(wiki, home, site, level,
             "<path-or-url>": "https://example.com/page",
             "<revised-file>": home / "renamed.txt",
             "<folder>": home / "papers",
+            "<vault>": home / "vault",
+            "<old-id>": "topics/booking",
+            "<new-id>": "topics/reservations",
             "<url>": f"{site}/page",
             "<source-id>": handbook,
             "<prior-id>": versions[0],

@@ -4,7 +4,16 @@ import itertools
 
 import click
 
-from okf_harness_cli.commands import agents, history, ingest, launch, reading, sources, upkeep
+from okf_harness_cli.commands import (
+    agents,
+    history,
+    ingest,
+    keeping,
+    launch,
+    reading,
+    sources,
+    upkeep,
+)
 from okf_harness_cli.envelope import Envelope
 from okf_harness_core.errors import OkfError
 from okf_harness_core.version import VERSION
@@ -21,7 +30,7 @@ def okfh() -> None:
     """
 
 
-for _module in (agents, history, ingest, launch, reading, sources, upkeep):
+for _module in (agents, history, ingest, keeping, launch, reading, sources, upkeep):
     for _command in _module.COMMANDS:
         okfh.add_command(_command)
 

@@ -12,9 +12,11 @@ if TYPE_CHECKING:
     from okf_harness_core.ingest.abort import AbortedIngest
     from okf_harness_core.ingest.finish import IngestVerdict
     from okf_harness_core.ingest.plan import IngestPlan
+    from okf_harness_core.keeping.results import Edit, Import, Move, Repair
     from okf_harness_core.ledger import Acknowledgement, Revision, Statement, Withdrawal
     from okf_harness_core.manifest import Source
     from okf_harness_core.pin import Pin
+    from okf_harness_core.reading.links import Links
     from okf_harness_core.reading.results import (
         CheckReport,
         Evidence,
@@ -49,9 +51,11 @@ _EXPORTS = {
     "ingest.abort": ("AbortedIngest",),
     "ingest.finish": ("IngestVerdict",),
     "ingest.plan": ("IngestPlan",),
+    "keeping.results": ("Edit", "Import", "Move", "Repair"),
     "ledger": ("Acknowledgement", "Revision", "Statement", "Withdrawal"),
     "manifest": ("Source",),
     "pin": ("Pin",),
+    "reading.links": ("Links",),
     "reading.results": (
         "CheckReport",
         "Evidence",
@@ -89,6 +93,7 @@ __all__ = [
     "ConfigError",
     "Diagnosis",
     "Difference",
+    "Edit",
     "Evidence",
     "EvidenceItem",
     "FetchLimits",
@@ -97,15 +102,19 @@ __all__ = [
     "HostChange",
     "HostSkill",
     "HostStatus",
+    "Import",
     "IngestPlan",
     "IngestVerdict",
     "Installation",
     "Issue",
+    "Links",
+    "Move",
     "Notice",
     "OkfError",
     "Pin",
     "ReadResult",
     "Registration",
+    "Repair",
     "Reply",
     "Retraction",
     "Revision",

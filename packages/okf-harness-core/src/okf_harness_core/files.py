@@ -11,6 +11,7 @@ from okf_harness_core.errors import OkfError
 CACHE_DIR = ".okfh/cache"
 """Ignored by Git in every workspace. Nothing in it is the only copy of anything."""
 PENDING_SOURCE = f"{CACHE_DIR}/pending-source.json"
+PENDING_EDIT = f"{CACHE_DIR}/pending-edit.json"
 PENDING_COMMIT = f"{CACHE_DIR}/pending-commit.json"
 """Each exists while a write of several steps is under way, and outlasts a killed writer."""
 TEMPORARY_SUFFIX = ".okfh-tmp"

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from okf_harness_core.config import CONFIG_FILE, Config, ConfigError, is_workspace, load_config
 from okf_harness_core.errors import OkfError
-from okf_harness_core.files import PENDING_COMMIT, PENDING_SOURCE
+from okf_harness_core.files import PENDING_COMMIT, PENDING_EDIT, PENDING_SOURCE
 
 if TYPE_CHECKING:
     from okf_harness_core.reading.results import Progress
@@ -44,7 +44,8 @@ class Handle:
     def _settled(self) -> Path:
         """The root, once no write of several steps is half done. Read-only disks stay readable."""
         root = self._existing()
-        if os.path.exists(root / PENDING_SOURCE) or os.path.exists(root / PENDING_COMMIT):
+        pending = PENDING_SOURCE, PENDING_COMMIT, PENDING_EDIT
+        if any(os.path.exists(root / marker) for marker in pending):
             from okf_harness_core.lock import write_lock
 
             with suppress(OkfError, OSError), write_lock(root, patience=_READER_PATIENCE) as lock:
@@ -78,6 +79,10 @@ class Handle:
         from okf_harness_core.sources.marker import wait_until_clear
         from okf_harness_core.sources.register import undo_unrecorded_copies
 
+        if (self.root / PENDING_EDIT).exists():
+            from okf_harness_core.keeping.journal import finish_edit
+
+            finish_edit(self.root)
         if (self.root / PENDING_COMMIT).exists():
             from okf_harness_core.recovery.commits import finish_interrupted
             from okf_harness_core.recovery.git import Git

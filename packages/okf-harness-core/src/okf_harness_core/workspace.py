@@ -20,7 +20,9 @@ from okf_harness_core.intake import Intake
 
 if TYPE_CHECKING:
     from okf_harness_core.guidance.install import Installation
+    from okf_harness_core.keeping.results import Import, Move, Repair
     from okf_harness_core.pin import Pin
+    from okf_harness_core.reading.links import Links
     from okf_harness_core.reading.results import (
         BudgetPreset,
         CheckReport,
@@ -131,6 +133,13 @@ class Workspace(Intake):
         root = self._settled()
         return evidence(root, question, budget=budget, max_chars=max_chars, progress=self._progress)
 
+    def links(self, target: str, *, include_sealed: bool = False) -> Reply[Links]:
+        """The links of a page, and the links to it."""
+        from okf_harness_core.reading.links import links
+
+        root = self._settled()
+        return links(root, target, include_sealed=include_sealed, progress=self._progress)
+
     def graph(self) -> Graph:
         from okf_harness_core.reading.graph import graph
 
@@ -147,6 +156,31 @@ class Workspace(Intake):
             with suppress(OSError, OkfError):
                 held.enter_context(write_lock(root))
             return write_graph(root, progress=self._progress)
+
+    def import_folder(
+        self, folder: StrPath, *, into: str | None = None, dry_run: bool = False
+    ) -> Import:
+        """Copy in a vault, a docs folder or a bundle, by default under its own name."""
+        from okf_harness_core.keeping.importing import import_folder
+
+        with self._writing("WORKSPACE_WRITE_FAILED", dry_run):
+            root = self._settled() if dry_run else self.root
+            return import_folder(root, Path(folder), into, dry_run, self._progress)
+
+    def fix(self, *, dry_run: bool = False) -> Repair:
+        """Make the repairs that take no judgement, and complete the index pages."""
+        from okf_harness_core.keeping.fix import fix
+
+        with self._writing("WORKSPACE_WRITE_FAILED", dry_run):
+            return fix(self._settled() if dry_run else self.root, dry_run, self._progress)
+
+    def move(self, source: str, target: str, *, dry_run: bool = False) -> Move:
+        """Rename a page, a file or a folder of the wiki, and mend every link."""
+        from okf_harness_core.keeping.move import move
+
+        with self._writing("WORKSPACE_WRITE_FAILED", dry_run):
+            root = self._settled() if dry_run else self.root
+            return move(root, source, target, dry_run, self._progress)
 
     def checkpoint(self, judgment: str) -> Completion:
         """Record everything that Git does not ignore as one completion."""

@@ -7,10 +7,12 @@ from typing import Any
 
 import click
 
-from okf_harness_cli.commands.base import in_workspace
+from okf_harness_cli.commands.base import dry_run_option, in_workspace
 from okf_harness_cli.envelope import Outcome
 from okf_harness_cli.text import reading as text
+from okf_harness_cli.text.keeping import repaired
 from okf_harness_core.errors import OkfError
+from okf_harness_core.records import to_wire
 from okf_harness_core.workspace import Workspace
 
 # Some openers return at once; others stay for as long as the browser does.
@@ -35,15 +37,22 @@ def status(workspace: Workspace) -> Outcome:
 
 @click.command()
 @in_workspace
-def check(workspace: Workspace) -> Outcome:
+@click.option("--fix", is_flag=True, help="First make the mechanical repairs, and mend indexes.")
+@dry_run_option
+def check(workspace: Workspace, fix: bool, dry_run: bool) -> Outcome:
     """Check the pages, links and sources."""
     from okf_harness_core.status import next_step, summarise
 
+    repair = workspace.fix(dry_run=dry_run) if fix else None
     survey = workspace.survey()
     hint = next_step(workspace.root, summarise(workspace.root, survey))
     report = survey.check
     warnings = report.unverified_quotations
-    return Outcome(report, text.check(report), [hint], warnings, ok=report.status != "blocked")
+    ok = report.status != "blocked"
+    if repair is None:
+        return Outcome(report, text.check(report), [hint], warnings, ok)
+    lines = [*repaired(repair), *text.check(report)]
+    return Outcome(to_wire(report) | {"fix": repair}, lines, [hint], warnings, ok)
 
 
 @click.command()

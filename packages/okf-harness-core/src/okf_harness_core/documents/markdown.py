@@ -20,7 +20,7 @@ from okf_harness_core.documents.slugs import anchor_key, slug
 
 # The older footnote syntax reports a reference even without a definition, and in OKF the
 # definition may be an entry of `sources`.
-_OPTIONS = pyromark.Options.ENABLE_TABLES | pyromark.Options.ENABLE_OLD_FOOTNOTES
+OPTIONS = pyromark.Options.ENABLE_TABLES | pyromark.Options.ENABLE_OLD_FOOTNOTES
 _INLINE = frozenset(("Emphasis", "Strong"))
 _PLAIN_BLOCKS = frozenset(("Paragraph", "List", "Table", "TableHead", "TableRow", "TableCell"))
 _CONTAINERS = frozenset(("BlockQuote", "Item"))
@@ -55,8 +55,8 @@ class Body:
         self._citations_level = 0
         self._in_footnote = self._in_code = False
 
-        wikilinks = pyromark.Options.ENABLE_WIKILINKS if conventions.wikilinks else _OPTIONS
-        self._walk(pyromark.events_with_range(text, options=_OPTIONS | wikilinks, merge_text=True))
+        wikilinks = pyromark.Options.ENABLE_WIKILINKS if conventions.wikilinks else OPTIONS
+        self._walk(pyromark.events_with_range(text, options=OPTIONS | wikilinks, merge_text=True))
         self.prose = "".join(self._parts)
         self.sections = _nest(self._headings, len(text))
         self.anchors += (section.id.replace("-", "") for section in self.sections)

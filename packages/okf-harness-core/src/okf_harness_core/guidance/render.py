@@ -12,7 +12,7 @@ from okf_harness_core.version import VERSION
 SKILL_FILE = "SKILL.md"
 BLOCK_START, BLOCK_END = "<!-- OKF Harness: start -->", "<!-- OKF Harness: end -->"
 
-_DAILY = ("check", "ingest", "reconcile", "answer", "graph")
+_DAILY = ("check", "ingest", "reconcile", "answer", "keep", "graph")
 _HOST_ONLY = ("setup", "discovery", "repair")
 _DESCRIPTION = (
     "Set up, check, ingest sources into, reconcile, answer from and graph an OKF Harness wiki with "

@@ -98,6 +98,11 @@ class Index:
     def references(self) -> Iterator[Reference]:
         return self._references("links")
 
+    def references_to(self, path: str) -> list[Reference]:
+        """The links that lead to a file."""
+        direct = self._references("links", "target = ?", path) if path in self.tree.stamps else ()
+        return [*direct, *(loose for loose in self.loose_references if loose.target == path)]
+
     def references_with_fragments(self) -> Iterator[Reference]:
         return self._references("links", "has_fragment")
 
@@ -110,9 +115,9 @@ class Index:
         loose = "SELECT DISTINCT target AS loose FROM links EXCEPT SELECT path FROM pages"
         return list(self._references(f"({loose}) CROSS JOIN links ON target = loose"))
 
-    def _references(self, links: str, condition: str = "1") -> Iterator[Reference]:
+    def _references(self, links: str, condition: str = "1", *values: str) -> Iterator[Reference]:
         query = f"SELECT path, link FROM {links} CROSS JOIN pages ON id = page WHERE {condition}"
-        for origin, data in self._db.execute(query):
+        for origin, data in self._db.execute(query, values):
             link = _decode_link(data)
             yield Reference(origin, link, self.tree.resolve(link))
 

@@ -131,7 +131,7 @@ def _link_findings(wiki: Wiki) -> Iterator[Issue]:
         return Issue("BROKEN_LINK", "warning", message, shown, link.line)
 
     for origin, link, target in wiki.index.loose_references:
-        if target is None and _must_exist(wiki, link):
+        if target is None and must_exist(wiki, link):
             yield broken(origin, link, "which does not exist")
     anchors = cache(wiki.index.anchors)
     for origin, link, target in wiki.index.references_with_fragments():
@@ -139,7 +139,7 @@ def _link_findings(wiki: Wiki) -> Iterator[Issue]:
             yield broken(origin, link, "but that page has no such heading")
 
 
-def _must_exist(wiki: Wiki, link: Link) -> bool:
+def must_exist(wiki: Wiki, link: Link) -> bool:
     """A path in prose, a description in `sources` and a raw file are not promises of a page."""
     if link.kind == "field":
         return link.text != "resource" and expects_page(link) and not names_raw_file(wiki, link)

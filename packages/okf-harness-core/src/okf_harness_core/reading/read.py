@@ -70,7 +70,7 @@ def read(
 
 def _read(wiki: Wiki, target: str, part: _Part, include_sealed: bool) -> Reply[ReadResult]:
     wiki.require_pages()
-    path = _find(wiki, target)
+    path = find_page(wiki, target)
     shown = wiki.workspace_path(path)
     page = wiki.index.page(path)
     if problem := page.problem(*UNREADABLE):
@@ -119,7 +119,7 @@ def _read(wiki: Wiki, target: str, part: _Part, include_sealed: bool) -> Reply[R
     return Reply(result, warnings)
 
 
-def _find(wiki: Wiki, target: str) -> str:
+def find_page(wiki: Wiki, target: str) -> str:
     name = target.strip()
     tree = wiki.index.tree
     for spelling in (target, name, name.removeprefix(f"{wiki.config.wiki_root}/")):
