@@ -32,9 +32,9 @@ class _PlanMode:
 
     def restore(self, event: SessionStart) -> None:
         """The mode belongs to the whole session, so that no move in its tree ends it unseen."""
-        entries = reversed(self._omk.conversation.session.entries.values())
-        marks = (e.data for e in entries if isinstance(e, CustomEntry) and e.custom_type == _ENTRY)
-        was_on, recorded = self._on, next(marks, False) is True
+        entries = self._omk.conversation.session.entries.values()
+        marks = [e.data for e in entries if isinstance(e, CustomEntry) and e.custom_type == _ENTRY]
+        was_on, recorded = self._on, marks[-1:] == [True]
         if recorded != was_on:
             self._take_effect(recorded)
         if (event.reason == "startup" and self._from_the_start) or (
