@@ -77,6 +77,9 @@ class NextTurn(Record, frozen=True):
     tools: Sequence[Tool] | None = None
     model: Model | None = None
     thinking_level: ThinkingLevel | None = None
+    forget: bool = False
+    """Earlier turns' messages that are no longer in the transcript leave the run's result too.
+    Otherwise a run that is compacted for hours holds all that it ever saw."""
 
 
 class Hooks(Record, frozen=True, kw_only=True):

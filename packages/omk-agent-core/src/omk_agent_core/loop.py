@@ -21,7 +21,7 @@ Outcome: TypeAlias = Literal["completed", "stopped", "aborted", "tool_timeout", 
 
 class RunResult(Record, frozen=True):
     messages: tuple[Message, ...]
-    """Those that the run added, less any from earlier turns that `prepare_next_turn` took out."""
+    """Those that the run added, less any that a `NextTurn` told it to forget."""
     outcome: Outcome
     """`stopped` is by `should_stop_after_turn`; `tool_timeout`, by work that would not end."""
     error: Exception | None = None
@@ -151,8 +151,8 @@ class Run:
             transcript = Transcript(change.messages)
             transcript.check()  # before it takes the place of one that is whole
             self._agent.transcript = transcript
-            # Or a run that is compacted for hours would still hold all that it ever saw.
-            kept = set(map(id, (*change.messages, turn.message, *turn.tool_results)))
+        if change.forget:
+            kept = set(map(id, (*self._agent.messages, turn.message, *turn.tool_results)))
             self._added = [message for message in self._added if id(message) in kept]
         for name in ("system_prompt", "tools", "model", "thinking_level"):
             if (value := getattr(change, name)) is not None:

@@ -101,7 +101,8 @@ class Conversation:
         stale, self._stale = self._stale, False
         messages = build_context(self.session).messages if stale else None
         tools = self._tools.active
-        return NextTurn(messages=messages, tools=None if tools == self.agent.tools else tools)
+        changed_tools = None if tools == self.agent.tools else tools
+        return NextTurn(messages=messages, tools=changed_tools, forget=stale)
 
     def add(self, message: Message) -> None:
         """Add a message that asks for no reply. It waits for the end of an attempt under way."""
