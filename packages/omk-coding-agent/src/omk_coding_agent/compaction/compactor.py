@@ -31,8 +31,14 @@ from omk_coding_agent.compaction.trigger import Trigger, Urgency
 from omk_coding_agent.runner import hook_events as on
 from omk_coding_agent.runner.runtime import Runtime
 from omk_coding_agent.sessions.context import live_entries, messages_of
-from omk_coding_agent.sessions.entries import BranchSummary, Compaction, Entry, MessageEntry
-from omk_coding_agent.sessions.stats import estimate_tokens
+from omk_coding_agent.sessions.entries import (
+    BranchSummary,
+    Compaction,
+    CustomEntry,
+    Entry,
+    MessageEntry,
+)
+from omk_coding_agent.sessions.stats import SIDE_USAGE, estimate_tokens
 from omk_coding_agent.settings.files import ConfigError
 from omk_coding_agent.storage import encode_json
 
@@ -42,8 +48,8 @@ _NO_SUMMARY = (
 )
 
 
-class _Declined(CompactionError):  # noqa: N818
-    pass
+class _DeclinedError(CompactionError):
+    """By an extension."""
 
 
 class _Span:
@@ -104,7 +110,7 @@ class SessionCompactor:
         self._trigger.armed = False  # also after a failure, which every turn would repeat
         try:
             await self._announced(span, urgency, None)
-        except _Declined:
+        except _DeclinedError:
             return False
         except CompactionError as error:
             self._runtime.services.ui.notify(f"Could not compact. {error}", "warning")
@@ -156,7 +162,7 @@ class SessionCompactor:
             end = replace(end, result=result, aborted=False, will_retry=urgency == "rejected")
             return result
         except Exception as error:
-            if not isinstance(error, _Declined):
+            if not isinstance(error, _DeclinedError):
                 end = replace(end, aborted=False, error_message=str(error))
             raise
         finally:
@@ -170,7 +176,7 @@ class SessionCompactor:
         first_kept = span.kept[0].id if span.kept else None
         asked = await hooks.run(on.SessionBeforeCompact(span.summarised, first_kept, focus))
         if asked.cancel:
-            raise _Declined("An extension cancelled the compaction.")
+            raise _DeclinedError("An extension cancelled the compaction.")
         if asked.compaction:
             entry = self._supplied(asked.compaction, span)
         else:
@@ -254,17 +260,17 @@ class SessionCompactor:
         finally:  # after a failed write the entry is in the session all the same
             conversation.reload()
         self._rules.report(span.summarised)
-        # Prompts stay in memory: the rules and the task are read from them.
         kept = {entry.id, *(each.id for each in span.kept)}
-        session.shelve(
-            [
-                old
-                for old in session.newest_first(shelved=False)
-                if isinstance(old, MessageEntry | Compaction)
-                and not (old.id in kept or is_prompt(old))
-            ]
-        )
+        held = session.newest_first(shelved=False)
+        session.shelve([old for old in held if old.id not in kept and _piles_up(old)])
         return entry
+
+
+def _piles_up(entry: Entry) -> bool:
+    """Prompts stay in memory: the rules and the task are read from them."""
+    if isinstance(entry, CustomEntry):
+        return entry.custom_type == SIDE_USAGE
+    return isinstance(entry, MessageEntry | Compaction) and not is_prompt(entry)
 
 
 def _plain(details: Details) -> JsonObject:

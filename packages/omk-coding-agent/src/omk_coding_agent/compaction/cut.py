@@ -32,7 +32,7 @@ def find_cut(entries: Sequence[Entry], keep: int, room: int) -> int:
         cut = index
     while 0 < cut < len(entries) and entries[cut - 1].to_message() is None:
         cut -= 1
-    return cut
+    return cut if any(entry.to_message() for entry in entries[:cut]) else 0
 
 
 def is_prompt(entry: Entry) -> bool:

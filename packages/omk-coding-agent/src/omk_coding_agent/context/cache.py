@@ -28,13 +28,16 @@ class ExtractCache(OrderedDict[str, tuple[int, ...]]):
     def __init__(self, path: Path | None) -> None:
         super().__init__()
         self._path = path
-        self._is_changed = False
+        self._is_changed, self.hits, self.misses = False, 0, 0
         if path:
             self.update(_read(path))
-        self._is_changed = False
+        self._is_changed, self.hits, self.misses = False, 0, 0
 
     def __setitem__(self, key: str, value: tuple[int, ...]) -> None:
-        self._is_changed |= key not in self
+        if key in self:
+            self.hits += 1
+        else:
+            self._is_changed, self.misses = True, self.misses + 1
         super().__setitem__(key, value)
         self.move_to_end(key)
         if len(self) > MAX_ENTRIES:

@@ -12,6 +12,7 @@ from omk_coding_agent.context.results import ResultView
 from omk_coding_agent.context.settings import BudgetSettings, PromptBudget
 from omk_coding_agent.runner import hook_events as on
 from omk_coding_agent.runner.extension import Extension
+from omk_coding_agent.runner.ports.context_report import ContextPlanned
 from omk_coding_agent.runner.ports.context_source import ContextItem, render_items
 from omk_coding_agent.runner.runtime import Runtime
 from omk_coding_agent.runner.system_prompt import build_system_prompt
@@ -24,6 +25,7 @@ class Governor:
         self._settings = settings
         self._budget = PromptBudget()
         self._selection: Selection | None = None
+        self._plan_hit = False
         self._view: ResultView | None = None
 
     def selection(self, offered: Sequence[ContextItem], prompt: str) -> Selection:
@@ -36,8 +38,14 @@ class Governor:
         return current if current and not fresh.improves_on(current) else fresh
 
     def choose(self, offered: Sequence[ContextItem], prompt: str) -> list[ContextItem]:
-        self._selection = self.selection(offered, prompt)
-        return self._selection.items()
+        selection = self.selection(offered, prompt)
+        self._plan_hit, self._selection = selection is self._selection, selection
+        return selection.items()
+
+    async def announce(self, _start: on.BeforeAgentStart) -> None:
+        planned = ContextPlanned(self._plan_hit, self.cache.hits, self.cache.misses)
+        self.cache.hits = self.cache.misses = 0
+        await self._runtime.hooks.emit(planned)
 
     def view(self, transcript: Sequence[Message]) -> ResultView | None:
         """None if the model could not follow a pointer."""
@@ -75,6 +83,7 @@ def attach(omk: Extension) -> Governor | None:
     governor = Governor(omk.runtime, settings)
     omk.runtime.context_sources.choose = governor.choose
     omk.register_tool(recall.recall_tool(lambda: omk.conversation.messages))
+    omk.on(on.BeforeAgentStart, governor.announce)
     omk.on(on.Context, governor.shorten)
     omk.on(on.PromptEnd, lambda _: governor.cache.save())
     return governor

@@ -25,7 +25,8 @@ from omk_coding_agent.budget import (
 from omk_coding_agent.sessions.stats import estimate_tokens
 
 URI_PREFIX = "result:"
-TURNS_BETWEEN_PLANS = 12
+NEW_SHARE = 0.135
+"""A plan waits until no more than this share of what was sent since the last one was new."""
 SMALL_TOKENS = 200
 """A result of this size is not worth a pointer."""
 
@@ -39,7 +40,9 @@ class ResultView:
         self.choices: dict[int, Choice] = {}
         """By index, for each result that a plan has seen."""
         self._cache = cache
-        self._turns = self._planned_turn = self._planned_length = self._tokens = 0
+        self._turns = self._checked_length = self._tokens = 0
+        self._sizes: list[int] = []
+        self._total = self._sent = self._new = 0
         self._turn_of: dict[int, int] = {}
         """By index, for the large results that are not pointers yet."""
         self._prompt = ""
@@ -49,28 +52,37 @@ class ResultView:
 
     def extend(self, messages: Sequence[Message]) -> None:
         for message in messages[len(self.messages) :]:
+            tokens = _size(message)
             if isinstance(message, AssistantMessage):
                 self._before_request()
                 self._turns += 1
             elif isinstance(message, UserMessage):
                 self._prompt = message.text
-            elif (tokens := _size(message)) > SMALL_TOKENS:
+            elif isinstance(message, ToolResultMessage) and tokens > SMALL_TOKENS:
                 self._turn_of[len(self.messages)] = self._turns
                 self._tokens += tokens
             self.messages.append(message)
             self.shown.append(message)
+            self._sizes.append(tokens)
+            self._total, self._new = self._total + tokens, self._new + tokens
         self._before_request()
 
     def _before_request(self) -> None:
+        if self._checked_length == len(self.messages):
+            return
+        self._checked_length = len(self.messages)
         keep, most = self.limits
-        is_time = self._turns - self._planned_turn >= TURNS_BETWEEN_PLANS
-        is_due = self._tokens > most or (is_time and self._tokens > 2 * keep)
-        if is_due and self._turn_of and self._planned_length < len(self.messages):
-            self._shorten(keep)
+        is_time = self._new <= NEW_SHARE * (self._sent + self._total)
+        if self._tokens > most or (is_time and self._tokens > 2 * keep):
+            first_changed = self._shorten(keep)
+            self._tokens = sum(self._sizes[index] for index in self._turn_of)
+            self._total, self._sent = sum(self._sizes), 0
+            self._new = sum(self._sizes[first_changed:])
+        self._sent += self._total
 
-    def _shorten(self, keep: int) -> None:
-        self._planned_turn, self._planned_length = self._turns, len(self.messages)
-        query = terms(self._prompt)
+    def _shorten(self, keep: int) -> int:
+        """Returns the index of the first message that it changed."""
+        query, first_changed = terms(self._prompt), len(self.messages)
         # The model has not yet read the results of its last reply.
         read = [index for index, turn in self._turn_of.items() if turn < self._turns]
         items = (self._item(index, query) for index in read)
@@ -83,9 +95,11 @@ class ResultView:
             self.choices[index] = choice
             if choice.kind != "full":
                 self.shown[index] = replace(self._result(index), content=(Text(choice.text),))
+                self._sizes[index] = _size(self.shown[index])
+                first_changed = min(first_changed, index)
             if choice.kind == "pointer":
                 del self._turn_of[index]
-        self._tokens = sum(_size(self.shown[index]) for index in self._turn_of)
+        return first_changed
 
     def _item(self, index: int, query: frozenset[str]) -> Item:
         result = self._result(index)
@@ -114,6 +128,6 @@ class ResultView:
 
 def _size(message: Message) -> int:
     if not isinstance(message, ToolResultMessage):
-        return 0
+        return estimate_tokens([message])
     images = tuple(block for block in message.content if not isinstance(block, Text))
     return count_tokens(message.text) + estimate_tokens([replace(message, content=images)])

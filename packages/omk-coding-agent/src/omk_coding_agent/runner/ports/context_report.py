@@ -2,6 +2,18 @@
 
 from typing import Protocol
 
+from omk_agent_core.events import Event
+
+
+class ContextPlanned(Event, frozen=True, tag="context_planned"):
+    """Once for each prompt, while the context budget is on."""
+
+    plan_hit: bool
+    """The plan of the prompt before it still serves."""
+    hits: int
+    """Of the extract cache, since the last such event."""
+    misses: int
+
 
 class ContextReport(Protocol):
     """Also a record, for JSON."""
