@@ -85,7 +85,7 @@ class Support:
         return reached
 
     def _resting_on(self, source: Source) -> list[str]:
-        """The pages that name a source by its ID or by the path of its copy."""
+        """The pages that name a source by its ID or its copy, or were rewritten to follow it."""
         wiki = self._wiki
         from_wiki = posixpath.relpath(f"/{source.path}", f"/{wiki.config.wiki_root}")
         own = (source.reference_concept or "").removeprefix(f"{wiki.config.wiki_root}/")
@@ -94,7 +94,24 @@ class Support:
             *wiki.index.citers(source.path),
             *wiki.index.citers(from_wiki),
             *([own] if own in wiki.index.tree.stamps else []),
+            *(
+                path
+                for path, digest in self._reconciled.get(source.id, ())
+                if path in wiki.index.tree.stamps and wiki.index.page_digest(path) == digest
+            ),
         ]
+
+    @cached_property
+    def _reconciled(self) -> dict[str, list[tuple[str, str]]]:
+        """By revision: each page that was changed for it, and its digest at the time."""
+        pages: dict[str, list[tuple[str, str]]] = {}
+        prefix = self._wiki.workspace_path("")
+        for row in self._wiki.ledger.acknowledgements.values():
+            pages.setdefault(row.revision_source_id, []).extend(
+                (path.removeprefix(prefix), row.page_digests[path])
+                for path in row.page_digests.keys() - set(row.unchanged_pages)
+            )
+        return pages
 
     @cached_property
     def _mentioning(self) -> dict[str, list[str]]:
