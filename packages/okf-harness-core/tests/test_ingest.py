@@ -54,7 +54,7 @@ def test_a_sound_ingest_is_checkpointed_with_what_was_there_before(wiki, source)
     verdict = wiki.finish_ingest(source.id).data
     pages = ["wiki/listing/index.md", "wiki/old.md", "wiki/references/terms.md"]
     assert [change.path for change in verdict.changes] == pages
-    assert Change("notes.txt", "added") in verdict.earlier_changes
+    assert verdict.earlier_changes == [Change("notes.txt", "added")]
     assert wiki.history(limit=1) == [verdict.completion]
     assert verdict.completion.changed_pages == verdict.changes
     assert (files(wiki.root), wiki.diff().changes) == (before, [])
@@ -93,7 +93,7 @@ def test_abort_goes_back_to_the_start_and_keeps_what_it_discards(wiki, source):
     before = files(wiki.root)
     wiki.plan_ingest(source.id)
     write_reference(wiki, source)
-    wiki.plan_ingest(source.id)
+    assert wiki.plan_ingest(source.id).resumed
     wiki.page("old", "Overwritten.")
     (wiki.folder / "linked.md").unlink()
     (wiki.root / "swap").unlink()
@@ -138,7 +138,9 @@ def test_an_abort_that_is_cut_short_can_be_run_again(wiki, source, monkeypatch):
     assert files(wiki.root) == before
 
 
-def test_a_change_to_a_copy_too_large_to_keep_is_still_refused(wiki, source, monkeypatch):
+@pytest.mark.parametrize("ignored", ["", "raw/", "*.txt"])
+def test_a_change_to_a_copy_too_large_to_keep_is_still_refused(wiki, source, monkeypatch, ignored):
+    wiki.write(".gitignore", ignored)
     monkeypatch.setattr(start, "MAX_KEPT_SOURCE_BYTES", 1)
     wiki.plan_ingest(source.id)
     write_reference(wiki, source)

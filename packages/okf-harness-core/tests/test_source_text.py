@@ -115,6 +115,7 @@ def test_any_run_of_a_sources_words_is_a_quotation_from_it(words, start, length)
         ('It says "WORDS".[^t]\n\n[^t]: [Terms](/references/terms.md)', ""),
         ("> WORDS[^t]", "sources:\n  - id: t\n    resource: /references/terms.md"),
         ('> "WORDS."', "okfh:\n  sources: [ID]"),
+        ("It says\n«WORDS».", "okfh:\n  source_id: ID"),
         ("> WORDS", "okfh:\n  source_id: ID"),
     ],
 )
@@ -137,17 +138,17 @@ def test_what_is_not_attributed_to_a_source_is_not_checked(wiki):
         f"> **Warning:** {FALSE}",
         f"> {FALSE}\n> — Ada, in conversation",
         f"> {FALSE} ([a blog](https://blog.test/))",
-        f'Ada thinks "{FALSE}".',
         f'The "fair use" rule and `x = "{FALSE}"` ({id_}).',
         f'["{FALSE}"](/references/terms.md)',
         f'```\n> "{FALSE}" {id_}\n```',
     ]
+    wiki.page("a", f'Ada thinks "{FALSE}".\n\n> In short, {FALSE}', f"okfh:\n  sources: [{id_}]")
     wiki.page("references/terms", "\n\nNext.\n\n".join(paragraphs), f"okfh:\n  source_id: {id_}")
     assert wiki.findings() == []
 
 
 def test_a_verdict_is_worked_out_once_and_is_the_same_without_the_cache(wiki, monkeypatch):
-    source = added(wiki, "terms.pdf", pdf("the limit is", "20 per day"))
+    source = added(wiki, "terms.pdf", pdf("Terms\nthe limit is\n- 1 -", "Terms\n20 per day\n- 2 -"))
     wiki.page(
         "references/terms", f"> {TRUE}\n\nAnd\n\n> {FALSE}", f"okfh:\n  source_id: {source.id}"
     )

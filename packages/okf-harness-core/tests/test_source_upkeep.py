@@ -115,6 +115,19 @@ def test_a_page_that_still_names_an_older_version_is_flagged_by_the_next(wiki):
     assert codes(wiki.evidence("limit").warnings) == ["SOURCE_LINEAGE_SUSPECTED"]
 
 
+def test_a_page_rewritten_for_a_revision_rests_on_it_without_naming_it(wiki):
+    old = added(wiki, "terms.txt", "20")
+    for name in "ab":
+        wiki.page(name, "The limit is 20.", rests_on(old))
+    new = added(wiki, "terms.txt", "50")
+    wiki.page("a", "The limit is 50.", rests_on(old))
+    wiki.reconcile(old.id, new.id, "It rose.")
+    assert wiki.retract(new.id, confirmed=True).affected_pages == ["wiki/a.md"]
+    assert wiki.served("limit") == ["b"]
+    wiki.page("a", "The limit is 20.", rests_on(old))
+    assert wiki.findings() == []
+
+
 def test_retracting_a_version_joins_those_on_either_side_of_it(wiki):
     one = added(wiki, "1.txt", "1")
     two = added(wiki, "2.txt", "2", revises=one.id)

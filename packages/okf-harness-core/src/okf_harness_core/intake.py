@@ -192,8 +192,8 @@ class Intake(Handle):
         plan = plan_ingest(config, found, concepts(self.root, progress=self._progress))
         if not dry_run:
             with suppress(OkfError), self._recording() as git:
-                started = begin(git, config, found, self._progress)
-                return msgspec.structs.replace(plan, started=started)
+                is_new = begin(git, config, found, self._progress)
+                return msgspec.structs.replace(plan, started=True, resumed=not is_new)
         return plan
 
     def finish_ingest(

@@ -24,11 +24,16 @@ def plan(workspace: Workspace, source: str, dry_run: bool) -> Outcome:
     SOURCE is an ID, a raw path, or that path's last part.
     """
     found = workspace.plan_ingest(source, dry_run=dry_run)
-    message = (
-        "The start could not be recorded, so this ingest cannot be aborted. "
-        "That takes a workspace in which okfh checkpoint has worked."
-    )
-    warnings = [] if found.started or dry_run else [Notice("INGEST_NOT_STARTED", message)]
+    warnings = []
+    if found.resumed:
+        message = "This ingest was under way already, and counts from its first plan."
+        warnings.append(Notice("INGEST_RESUMED", message))
+    elif not (found.started or dry_run):
+        message = (
+            "The start could not be recorded, so this ingest cannot be aborted. "
+            "That takes a workspace in which okfh checkpoint works."
+        )
+        warnings.append(Notice("INGEST_NOT_STARTED", message))
     data = to_wire(found) | {"dryRun": dry_run}
     return Outcome(data, text.ingest_plan(found), [found.next_step], warnings)
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -33,6 +34,8 @@ class Wording:
         parts = [words for block in blocks for part in _GAP.split(block) if (words := _words(part))]
         if _holds_in_order(self._written, parts):
             return True
+        if self._converted.format == "pdf":
+            return _holds_in_order(self._without_running_heads, parts)
         return self._converted.format == "markdown" and _holds_in_order(self._rendered, parts)
 
     @cached_property
@@ -40,11 +43,28 @@ class Wording:
         return _searchable(PAGE_MARK.sub("", self._converted.text))
 
     @cached_property
+    def _without_running_heads(self) -> tuple[str, str]:
+        """A sentence that goes on to the next page is broken by page numbers and headers."""
+        pages = [page.strip().split("\n") for page in PAGE_MARK.split(self._converted.text)]
+        edges = Counter(key for page in pages for key in {*map(_unnumbered, page[:2] + page[-2:])})
+        kept = (
+            line
+            for page in pages
+            for number, line in enumerate(page)
+            if 2 <= number < len(page) - 2 or (edges[key := _unnumbered(line)] == 1 and key)
+        )
+        return _searchable("\n".join(kept))
+
+    @cached_property
     def _rendered(self) -> tuple[str, str]:
         """Without the addresses of links, and with entities resolved."""
         events: Any = pyromark.events(self._converted.text)
         shown = (e.get("Text") or e.get("Code") or "" for e in events if isinstance(e, dict))
         return _searchable("\n".join(shown))
+
+
+def _unnumbered(line: str) -> str:
+    return re.sub(r"[\W\d]+", "", line)
 
 
 def _words(text: str) -> list[str]:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 import pyromark
+from msgspec.structs import replace
 
 from okf_harness_core.documents.links import LinkMaker
 from okf_harness_core.documents.page import Conventions, Link, LinkKind, Page, Quotation
@@ -111,14 +112,17 @@ class _Reader:
             start = end
 
     def _inline(self, block: _Block) -> Iterator[Quotation]:
-        text = block.text
+        if not _QUOTED.search(text := block.text):
+            return
         # What is quoted inside a link's text is the title of what it leads to.
         masked = re.sub(_LINK, lambda link: " " * len(link[0]), text)
-        for match in _QUOTED.finditer(masked):
-            words = _plain(text[match.start() + 1 : match.end() - 1])
-            if len(_WORD.findall(words)) >= MIN_INLINE_WORDS:
-                line = block.line + text.count("\n", 0, match.start())
-                yield from self._attributed(line, [words], [block], "nothing")
+        line, passed = block.line, 0
+        for attributed in self._attributed(line, [], [block], "own"):
+            for match in _QUOTED.finditer(masked):
+                line, passed = line + text.count("\n", passed, match.start()), match.start()
+                words = _plain(text[match.start() + 1 : match.end() - 1])
+                if len(_WORD.findall(words)) >= MIN_INLINE_WORDS:
+                    yield replace(attributed, line=line, blocks=[words])
 
     def _set_off(self, inside: list[_Block], before: list[_Block], end: int) -> Iterator[Quotation]:
         texts = [block.text for block in inside]
@@ -132,13 +136,19 @@ class _Reader:
         texts = [text for text in map(_without_citations, texts) if text]
         if texts:
             is_marked = texts[0][0] in '"“„«「『' and texts[-1].rstrip(".")[-1:] in '"”“»」』'
-            default = "nothing" if signed or signatures else "all" if is_marked else "own"
             yield from self._attributed(
-                inside[0].line, texts, [*inside, *around, *signatures], default
+                inside[0].line,
+                texts,
+                [*inside, *around, *signatures],
+                "nothing" if signed or signatures else "all" if is_marked else "own",
             )
 
     def _attributed(
-        self, line: int, texts: list[str], blocks: list[_Block], default: str
+        self,
+        line: int,
+        texts: list[str],
+        blocks: list[_Block],
+        default: Literal["nothing", "own", "all"],
     ) -> Iterator[Quotation]:
         """`default` says which of the page's sources it is from, if the blocks cite nothing."""
         page = self._page

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from okf_harness_core.config import Config, ConfigError
-from okf_harness_core.errors import OkfError
 from okf_harness_core.ingest.pending import own_changes
 from okf_harness_core.ingest.start import (
     Verdicts,
@@ -14,6 +13,7 @@ from okf_harness_core.ingest.start import (
     identity,
     judge,
     large_copies,
+    no_history,
     read_starts,
 )
 from okf_harness_core.ledger import read_ledger
@@ -23,7 +23,7 @@ from okf_harness_core.records import Issue, Notice, Record, Reply
 from okf_harness_core.recovery.commits import checkpoint
 from okf_harness_core.recovery.git import Git
 from okf_harness_core.recovery.history import Completion
-from okf_harness_core.recovery.trees import Change, aside, changes, export, snapshot
+from okf_harness_core.recovery.trees import Change, aside, export, snapshot
 
 
 class IngestVerdict(Record, frozen=True):
@@ -59,7 +59,8 @@ def finish(
         known = start.findings if start else _findings_at(private, head)
     verdicts = judge(config.root, progress)
     problems = [*_broken_rules(config, source, changed, verdicts), *_added(verdicts, known)]
-    earlier, done = changes(git, head, base), None
+    earlier = own_changes(git, config, (head, base), with_reconciliations=False)
+    done = None
     if not problems and not dry_run:
         judgment = judgment.strip() or f"Ingested {source.original} ({source.id})."
         done = checkpoint(git, judgment, config)
@@ -71,14 +72,6 @@ def finish(
         warnings.append(Notice("INGEST_NOT_STARTED", message))
     verdict = IngestVerdict(source, not problems, dry_run, changed, problems, earlier, done)
     return Reply(verdict, warnings)
-
-
-def no_history() -> OkfError:
-    return OkfError(
-        "RECOVERY_UNAVAILABLE",
-        "This workspace has no history, so an ingest cannot be finished or aborted as a whole.",
-        hint='Start one with okfh checkpoint --judgment "<text>".',
-    )
 
 
 def _broken_rules(

@@ -39,6 +39,8 @@ class IngestPlan(Record, frozen=True):
     suggested_new_concept: SuggestedConcept | None = None
     started: bool = False
     """The start is on record, so the ingest can be aborted."""
+    resumed: bool = False
+    """An earlier plan recorded it, and all that has changed since then is part of the ingest."""
 
 
 def plan_ingest(config: Config, source: Source, concepts: Iterable[ConceptSummary]) -> IngestPlan:
@@ -50,7 +52,7 @@ def plan_ingest(config: Config, source: Source, concepts: Iterable[ConceptSummar
     if not candidates and not (config.root / topic).exists():
         reason = "Made from the source's name. Confirm it once you have read the source."
         suggestion = SuggestedConcept("Topic", title, topic, reason)
-    reading = f"Read all of okfh source text {source.id}"
+    reading = f"Read the whole source (okfh source text {source.id})"
     if source.is_pointer:
         reading = f"Get the content of {source.original}, of which only the address is stored"
     checklist = [

@@ -13,6 +13,7 @@ from pathlib import Path
 import msgspec
 
 from okf_harness_core.config import Config
+from okf_harness_core.errors import OkfError
 from okf_harness_core.manifest import Source, read_manifest
 from okf_harness_core.reading.findings import all_findings
 from okf_harness_core.reading.quotations import check_quotations
@@ -48,12 +49,12 @@ class Verdicts(Record, frozen=True):
 
 
 def begin(git: Git, config: Config, source: Source, progress: Progress | None) -> bool:
-    """Record a start unless the source has one. False if there is no history to keep it in."""
+    """Record a start, unless the source has one: then the answer is False."""
     if (head := git.head()) is None:
-        return False
+        raise no_history()
     current, ended = read_starts(git)
     if any(start.source_id == source.id for start in current):
-        return True
+        return False
     findings = [*map(identity, judge(config.root, progress).findings)]
     start = Start(source.id, time.time_ns(), findings, large_copies(config))
     with changing_repository(git), aside(git, keep_objects=True) as private:
@@ -62,6 +63,14 @@ def begin(git: Git, config: Config, source: Source, progress: Progress | None) -
         _delete(git, ended)
         git.run("update-ref", f"{_REFS}/{source.id}", commit.decode().strip())
     return True
+
+
+def no_history() -> OkfError:
+    return OkfError(
+        "RECOVERY_UNAVAILABLE",
+        "This workspace has no history, so an ingest cannot be finished or aborted as a whole.",
+        hint='Start one with okfh checkpoint --judgment "<text>".',
+    )
 
 
 def read_starts(git: Git) -> tuple[list[Start], list[str]]:

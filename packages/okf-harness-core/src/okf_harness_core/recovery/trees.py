@@ -1,5 +1,6 @@
 """States of the workspace as Git trees, and what differs between two of them."""
 
+import glob
 import os
 import shutil
 import tempfile
@@ -55,7 +56,8 @@ def aside(git: Git, *, keep_objects: bool = False) -> Iterator[Git]:
 
 def snapshot(git: Git, leaving_out: Iterable[str] = ()) -> str:
     """The tree that a checkpoint would record now. `git` must come from `aside`."""
-    excluded = [f":(exclude,literal){path}" for path in leaving_out]
+    # As a pattern, because Git refuses a plain path that it ignores, even one to be left out.
+    excluded = [f":(exclude,glob)**/{glob.escape(path)}" for path in leaving_out]
     git.run("add", "--all", "--", *CONTENT, *excluded)
     return git.line("write-tree")
 
