@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+from omk_coding_agent.barriers import Barrier
 from omk_coding_agent.permissions import Ask, DeniedError, Permissions
 from omk_coding_agent.workspace.disk import real_path
 from omk_coding_agent.workspace.path_rules import PathRules
@@ -42,6 +43,8 @@ class Bounds:
         self.agent_dir = real_path(agent_dir)
         self.temp_dir = real_path(temp_dir)
         self.permissions = permissions
+        self.barriers: list[Barrier] = []
+        """Changed in place: bounds that are derived from these share the list."""
         self._rules = PathRules(permissions, self.workspace)
         self._home = real_path(Path.home())
         credentials = [real_path(self._home / name) for name in _CREDENTIALS_IN_HOME]
@@ -87,6 +90,8 @@ class Bounds:
         """The real path of `path` if it may be read, asking if need be; else `DeniedError`."""
         real = real_path(path)
         self._refuse_denied("read", path, real)
+        if barrier := self._barring(real, "read"):
+            raise DeniedError(f"[read] {path}: {barrier.reason}")
         if holder := self._hiding(real):
             reason = f"{real} is among the credentials and private state that tools do not see."
             await self._require_by_name(Ask("read", str(real), reason), holder)
@@ -99,9 +104,13 @@ class Bounds:
         real = real_path(path)
         self._refuse_denied("write", path, real)
         self._refuse_denied("read", path, real)
+        if barrier := self._barring(real, "read", "write"):
+            raise DeniedError(f"[write] {path}: {barrier.reason}")
         if holder := self._protecting(real) or self._hiding(real):
             reason = f"{real} is protected: changing it can run code outside the sandbox."
             await self._require_by_name(Ask("write", str(real), reason), holder)
+        elif barrier := self._barring(real, "write", files="ask"):
+            await self._require(Ask("write", str(real), f"{path}: {barrier.reason}"))
         elif not any(real.is_relative_to(root) for root in self.writable_roots()):
             named = f"{path} leads to {real}, which" if path != real else str(real)
             await self._require(Ask("write", str(real), f"{named} is outside the workspace."))
@@ -115,7 +124,13 @@ class Bounds:
 
     def hides(self, real: Path) -> bool:
         """Whether a search leaves out even its name."""
-        return self._rules.denies("read", real) or bool(self._hiding(real))
+        return self._rules.denies("read", real) or bool(
+            self._hiding(real) or self._barring(real, "read")
+        )
+
+    def _barring(self, real: Path, *kinds: Access, files: str = "refuse") -> Barrier | None:
+        barriers = (each for each in self.barriers if each.access in kinds and each.files == files)
+        return next((each for each in barriers if each.holds(real)), None)
 
     def _hiding(self, real: Path) -> Path | None:
         if not _prefix(real).startswith(self._hidden_prefixes):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from itertools import filterfalse
 from pathlib import Path
 
 from omk_agent_core.records import Record
@@ -69,10 +70,17 @@ def make_policy(
         if workspace not in scope.readable:
             hidden.append(workspace)
             visible = [path for path in visible if workspace not in path.parents] + [*scope.read]
+    locked = [path for path in protected if not is_lifted(path, access)]
+    for barrier in (each for each in bounds.barriers if each.commands):
+        # The deepest path decides, so nothing inside a barrier may stay listed.
+        roots = tuple(filterfalse(barrier.holds, roots))
+        if barrier.access == "read":
+            visible = list(filterfalse(barrier.holds, visible))
+        (hidden if barrier.access == "read" else locked).extend(barrier.paths)
     return Policy(
         roots=roots,
         writable=(cache,) if access.read_only else (cache, *roots),
-        protected=tuple(path for path in protected if not is_lifted(path, access)),
+        protected=tuple(locked),
         hidden=_existing(hidden),
         visible=(*_existing(visible), *roots),
         network=access.network,

@@ -30,6 +30,7 @@ class Scope(Record, frozen=True):
 class ScopedBounds(Bounds):
     def __init__(self, bounds: Bounds, scope: Scope) -> None:
         super().__init__(bounds.workspace, bounds.agent_dir, bounds.temp_dir, bounds.permissions)
+        self.barriers = bounds.barriers
         self.scope = scope
 
     @classmethod

@@ -94,6 +94,7 @@ class Sandbox:
         """What the command gets, asking the user if need be; or `DeniedError`."""
         if wanted.scope:
             self._require_enforceable(wanted, wanted.scope)
+        self._require_barriers_held(wanted)
         if self.mode != "enforce":
             return Access(unsandboxed=True)
         if wanted.unsandboxed:
@@ -168,6 +169,14 @@ class Sandbox:
             raise DeniedError(
                 "[scope] No sandbox is in force, so a command could not be kept to your scope. "
                 "Use the file tools."
+            )
+
+    def _require_barriers_held(self, wanted: Access) -> None:
+        barrier = next((each for each in self._bounds.barriers if each.commands), None)
+        if barrier and (wanted.unsandboxed or not self.backend.enforces_read_only):
+            raise DeniedError(
+                f"[sandbox] {barrier.reason} Only a full sandbox holds a command to that, and "
+                "this one would run without. Use the file tools."
             )
 
     def _works(self, backend: Backend) -> bool:

@@ -117,12 +117,18 @@ class Shell:
         other, bounds = copy(self), self._bounds
         other.__dict__.pop("_executor", None)
         other._bounds = Bounds(bounds.workspace, bounds.agent_dir, temp_dir, bounds.permissions)
+        other._bounds.barriers = bounds.barriers
         other._state_dir, other._environ = state_dir, {**self._environ, **variables}
         return other
 
     def describe(self) -> SandboxState:
         """Starts the sandbox to find out."""
         return self._executor.sandbox.describe()
+
+    async def stop_jobs(self) -> None:
+        """A job keeps the view of the files that it started with, whatever is closed later."""
+        if "_executor" in self.__dict__:
+            await self._executor.stop_jobs()
 
     async def aclose(self) -> None:
         """End every background job. A later command starts a new sandbox."""
