@@ -267,3 +267,17 @@ async def test_settings_out_of_range_fail_at_start(rig, wrong):
     with pytest.raises(ConfigError, match="compaction"):
         async with rig.open([]):
             pass
+
+
+async def test_a_server_that_reports_a_placeholder_usage_is_still_compacted_in_time(rig):
+    rig.serve([{"text": "word " * 6000}], loop=True, contextWindow=32_000)
+    async with rig.open() as omk:
+        await chat(omk, "First.", "Second.", "Third.")
+    assert ends(rig) == [("threshold", True, False)]
+
+
+def test_an_extension_file_hears_of_a_compaction_by_the_events_name(rig):
+    rig.serve([{"text": "ok"}], loop=True)
+    listen = "omk.on('compaction_end', lambda end: omk.ui.notify(f'Heard {end.reason}'))"
+    (path := rig.home / "listen.py").write_text(f"def setup(omk):\n    {listen}\n")
+    assert "Heard manual" in rig.run("-e", path, "-p", "First.", "/compact").stderr

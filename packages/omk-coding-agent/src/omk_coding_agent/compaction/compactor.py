@@ -11,14 +11,8 @@ from omk_agent_core.messages import UserMessage
 from omk_agent_core.providers.catalogue import context_window
 from omk_agent_core.records import JsonObject
 from omk_coding_agent.compaction.cut import find_cut, is_prompt, splits_turn
-from omk_coding_agent.compaction.events import (
-    CompactionEnd,
-    CompactionResult,
-    CompactionStart,
-    Reason,
-)
 from omk_coding_agent.compaction.rulebook import Rulebook
-from omk_coding_agent.compaction.rules import rules_block, without_rules_block
+from omk_coding_agent.compaction.rules import rules_block, without_rules, without_rules_block
 from omk_coding_agent.compaction.summariser import (
     TURN_OPENING,
     WHOLE,
@@ -29,6 +23,12 @@ from omk_coding_agent.compaction.summariser import (
 from omk_coding_agent.compaction.summary import Details, clip, compose, files_touched, prose
 from omk_coding_agent.compaction.trigger import Trigger, Urgency
 from omk_coding_agent.runner import hook_events as on
+from omk_coding_agent.runner.ports.compactor import (
+    CompactionEnd,
+    CompactionResult,
+    CompactionStart,
+    Reason,
+)
 from omk_coding_agent.runner.runtime import Runtime
 from omk_coding_agent.sessions.context import live_entries, messages_of
 from omk_coding_agent.sessions.entries import (
@@ -248,7 +248,8 @@ class SessionCompactor:
         kept = {entry.id for entry in span.kept}
         for entry in self._runtime.conversation.session.newest_first(shelved=False):
             if entry.id not in kept and isinstance(prompt := entry.to_message(), UserMessage):
-                return self._runtime.services.redactor.text(prompt.text)
+                # A rule is in the block, or else it was withdrawn or reported.
+                return self._runtime.services.redactor.text(without_rules(prompt.text))
         return ""
 
     def _commit(self, entry: Compaction, span: _Span) -> Compaction:

@@ -1,27 +1,3 @@
-"""What compaction adds to the event stream."""
+from omk_coding_agent.runner.ports.compactor import CompactionEnd, CompactionStart
 
-from typing import Any, Literal, TypeAlias
-
-from omk_agent_core.events import Event
-from omk_agent_core.records import Record
-
-Reason: TypeAlias = Literal["manual", "threshold", "overflow"]
-
-
-class CompactionResult(Record, frozen=True):
-    summary: str
-    first_kept_entry_id: str | None
-    tokens_before: int
-    details: Any
-
-
-class CompactionStart(Event, frozen=True, tag="compaction_start"):
-    reason: Reason
-
-
-class CompactionEnd(Event, frozen=True, kw_only=True, tag="compaction_end"):
-    reason: Reason
-    result: CompactionResult | None = None
-    aborted: bool
-    will_retry: bool
-    error_message: str | None = None
+__all__ = ["CompactionEnd", "CompactionStart"]

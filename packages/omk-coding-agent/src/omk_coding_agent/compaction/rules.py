@@ -71,8 +71,9 @@ def typed_lines(text: str) -> Iterator[tuple[int, str]]:
             yield number, line
 
 
-def is_rule(line: str) -> bool:
-    return _MARKER.match(line.strip()) is not None
+def without_rules(text: str) -> str:
+    rules = {number for number, line in typed_lines(text) if _MARKER.match(line)}
+    return "\n".join(line for n, line in enumerate(text.split("\n"), 1) if n not in rules)
 
 
 def stated_rules(branch: Iterable[Entry], redactor: Redactor, room: int) -> list[Stated]:
@@ -83,7 +84,7 @@ def stated_rules(branch: Iterable[Entry], redactor: Redactor, room: int) -> list
             standing.pop(str(entry.data), None)
         elif isinstance(message := entry.to_message(), UserMessage):
             for number, line in typed_lines(message.text):
-                if is_rule(line):
+                if _MARKER.match(line):
                     text = redactor.text(line)
                     source = f"{entry.id}\0{number}\0{text}".encode(errors="replace")
                     rule = Rule(text, entry.id, number, hashlib.sha256(source).hexdigest())

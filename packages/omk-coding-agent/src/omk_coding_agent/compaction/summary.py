@@ -7,7 +7,7 @@ from msgspec import field
 
 from omk_agent_core.messages import AssistantMessage, Message, ToolResultMessage
 from omk_agent_core.records import Record
-from omk_coding_agent.compaction.rules import Rule, is_rule, rules_block, without_rules_block
+from omk_coding_agent.compaction.rules import Rule, rules_block, without_rules_block
 
 _TAGS = "current-task|read-files|modified-files"
 
@@ -53,8 +53,7 @@ def _latest(paths: list[str], room: int) -> tuple[str, ...]:
 
 def compose(narrative: str, details: Details, task: str = "") -> str:
     tagged = {
-        # A rule is in the block, or else it was withdrawn or reported.
-        "current-task": prose("\n".join(line for line in task.split("\n") if not is_rule(line))),
+        "current-task": prose(task),
         "read-files": "\n".join(details.read_files),
         "modified-files": "\n".join(details.modified_files),
     }

@@ -29,7 +29,7 @@ class Trigger:
         self._counted = 0
         self._ends: tuple[Message, Message] | None = None
         """The first and the last message counted, by which a replaced transcript is noticed."""
-        self._tokens = 0
+        self._tokens = self._least = 0
         self._measured: AssistantMessage | None = None
         """The last reply whose usage or overflow is about this context."""
 
@@ -59,11 +59,14 @@ class Trigger:
         first, counted = messages[0], self._counted
         if counted > len(messages) or self._ends != (first, messages[counted - 1]):
             counted, self._tokens, self._measured = 0, self.overhead(), None
+            self._least = self._tokens // 4
         since = first.timestamp if isinstance(first, CompactionSummaryMessage) else -1
         for message in messages[counted:]:
             is_news = message.timestamp > since
             reported = reported_tokens(message) if is_news else 0
-            self._tokens = reported or self._tokens + estimate_tokens([message])
+            # A figure too small even for the tools is a server's placeholder.
+            is_real = reported > self._least
+            self._tokens = reported if is_real else self._tokens + estimate_tokens([message])
             if is_news and isinstance(message, AssistantMessage) and message.stop_reason != "error":
                 self._measured = message
         self._counted, self._ends = len(messages), (first, messages[-1])

@@ -1,8 +1,30 @@
-"""Compaction, as front ends ask for it."""
+"""Compaction, as front ends ask for it and hear of it."""
 
-from typing import Protocol
+from typing import Any, Literal, Protocol, TypeAlias
 
+from omk_agent_core.events import Event
 from omk_agent_core.records import Record
+
+Reason: TypeAlias = Literal["manual", "threshold", "overflow"]
+
+
+class CompactionResult(Record, frozen=True):
+    summary: str
+    first_kept_entry_id: str | None
+    tokens_before: int
+    details: Any
+
+
+class CompactionStart(Event, frozen=True, tag="compaction_start"):
+    reason: Reason
+
+
+class CompactionEnd(Event, frozen=True, kw_only=True, tag="compaction_end"):
+    reason: Reason
+    result: CompactionResult | None = None
+    aborted: bool
+    will_retry: bool
+    error_message: str | None = None
 
 
 class Compactor(Protocol):
@@ -12,6 +34,5 @@ class Compactor(Protocol):
     @property
     def running(self) -> bool: ...
 
-    async def compact(self, custom_instructions: str | None = None) -> Record:
-        """Compact now, keeping prompts out meanwhile. Returns the `result` of `compaction_end`,
-        or raises an error whose message is for the user."""
+    async def compact(self, custom_instructions: str | None = None) -> CompactionResult:
+        """Compact now, keeping prompts out meanwhile. An error's message is for the user."""
