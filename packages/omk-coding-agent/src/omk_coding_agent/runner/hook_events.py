@@ -11,6 +11,7 @@ from omk_agent_core.messages import AssistantMessage, Image, Message, Text, Usag
 from omk_agent_core.models import Model, ThinkingLevel
 from omk_agent_core.records import JsonObject
 from omk_coding_agent.runner.events import Stop
+from omk_coding_agent.runner.task_kinds import Lane, TaskClass
 from omk_coding_agent.sessions.entries import Compaction, Entry
 from omk_coding_agent.tools.shell import ShellResult
 
@@ -79,6 +80,16 @@ class BeforeAgentStart(HookEvent, tag="before_agent_start"):
     """Added after the prompt."""
     messages: list[Message] = []
     """Those that earlier handlers added."""
+
+
+class BeforeRoute(HookEvent, tag="before_route"):
+    """Thinking is `auto`, and the router is about to choose a level. A handler may advise it."""
+
+    prompt: str
+    lane: Lane | None = None
+    judge_vote: TaskClass | None = None
+    hint: ThinkingLevel | None = None
+    hint_confidence: float | int = 1
 
 
 class BeforeRequest(HookEvent, tag="before_request"):
