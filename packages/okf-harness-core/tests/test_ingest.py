@@ -98,7 +98,7 @@ def test_abort_goes_back_to_the_start_and_keeps_what_it_discards(wiki, source):
     (wiki.folder / "linked.md").unlink()
     (wiki.root / "swap").unlink()
     wiki.write("swap/inner", "Now a folder.")
-    for name in (".gitignore", "okfh.config.yaml", source.path):
+    for name in (".gitignore", "okfh.config.yaml", ".okfh/retractions.jsonl", source.path):
         wiki.write(name, "ruined")
     during = files(wiki.root)
     subprocess.run(["git", "-C", wiki.root, "gc", "--quiet", "--prune=now"], check=True)

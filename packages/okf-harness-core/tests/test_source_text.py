@@ -29,6 +29,7 @@ def wiki(tmp_path):
         ("download", pdf("One"), "<!-- page 1 -->\nOne\n"),
         ("a.DOCX", docx("Café", "会议"), "Café\n\n会议\n"),
         ("a.htm", b"<meta charset=latin1><style>p{}</style><h1>Caf\xe9</h1>", "# Café\n"),
+        ("a.html", "10<sup>3</sup> m", "10^3^ m\n"),
         ("a.txt", "\ufeffone\r\ntwo", "one\ntwo"),
         ("a.csv", "план".encode("utf-16"), "план"),
     ],
@@ -46,8 +47,9 @@ def test_each_format_gives_its_text(wiki, name, content, text):
         ("torn.docx", b"PK torn", "cannot be read as word"),
         ("photo.png", b"\x89PNG\0", "is not a PDF"),
         ("app.html", "<script>draw()</script>", "holds no text"),
+        ("deep.html", "Top" + "<div>" * 2000 + "lost", "nested too deeply"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_source_without_text_says_why(wiki, name, content, reason):
     error = refusal(wiki.source_text, added(wiki, name, content).id)

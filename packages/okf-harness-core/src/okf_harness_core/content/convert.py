@@ -116,11 +116,15 @@ def _markdown(html: str) -> str:
         skip_images=True,
         strip_tags=["a"],
         compact_tables=True,
+        sup_symbol="^",
         expand_abbreviations=False,
         include_blockquote_citations=False,
         preprocessing=html_to_markdown.PreprocessingOptions(enabled=False),
     )
-    return html_to_markdown.convert(html, options).content or ""
+    result = html_to_markdown.convert(html, options)
+    if any(w.kind == html_to_markdown.WarningKind.DEPTH_LIMIT_EXCEEDED for w in result.warnings):
+        raise ValueError("its elements are nested too deeply")
+    return result.content or ""
 
 
 def _with_newlines(text: str) -> str:

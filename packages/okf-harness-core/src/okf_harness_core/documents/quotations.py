@@ -96,6 +96,8 @@ class _Reader:
             style: LinkKind = "wikilink" if isinstance(detail["link_type"], dict) else "link"
             block.links.append(self._maker.make(style, "", detail["dest_url"], block.line, False))
             return _OPEN
+        if kind == "InlineHtml":
+            return " "
         if kind in ("SoftBreak", "HardBreak"):
             return "\n"
         return {"Link": _CLOSE, "TableCell": " "}.get(value, "")
