@@ -1,12 +1,14 @@
 """What a built-in feature and a user's extension both get: `setup(omk: Extension)`."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import TypeVar, overload
 
 from omk_agent_core.function_tools import tool as as_tool
 from omk_agent_core.messages import Message, UserMessage
 from omk_agent_core.records import JsonObject
 from omk_agent_core.tools import Tool
+from omk_coding_agent.runner import ports
 from omk_coding_agent.runner.commands import Command
 from omk_coding_agent.runner.conversation import Conversation
 from omk_coding_agent.runner.hooks import EventName, Handler, as_message, describe_failure
@@ -17,6 +19,13 @@ from omk_coding_agent.settings.files import UsageError
 from omk_coding_agent.settings.options import WordAfterFlag
 
 F = TypeVar("F", bound=Handler)
+
+
+def _import_ports() -> None:
+    from pkgutil import iter_modules
+
+    for module in iter_modules(ports.__path__):
+        import_module(f"{ports.__name__}.{module.name}")
 
 
 class Extension:
@@ -48,7 +57,11 @@ class Extension:
         """Handle an event, given by name or class, with a plain or async function."""
 
         def register(handler: F) -> F:
-            self.runtime.hooks.on(event, handler, self.path)
+            try:
+                self.runtime.hooks.on(event, handler, self.path)
+            except ValueError:  # extensions load before the features whose events they name
+                _import_ports()
+                self.runtime.hooks.on(event, handler, self.path)
             return handler
 
         return register(handler) if handler else register

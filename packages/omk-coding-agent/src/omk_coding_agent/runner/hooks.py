@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from traceback import walk_tb
-from importlib import import_module
 from typing import Any, TypeAlias, TypeVar
 
 from omk_agent_core.events import Event
@@ -12,7 +11,6 @@ from omk_agent_core.hooks import awaited
 from omk_agent_core.messages import Message
 from omk_agent_core.records import Record
 from omk_coding_agent.runner.answers import checked
-from omk_coding_agent.runner import ports
 from omk_coding_agent.runner.events import ExtensionError
 from omk_coding_agent.runner.hook_events import BeforeAgentStart, HookEvent, ToolCallEvent
 from omk_coding_agent.sessions.messages import CustomMessage
@@ -119,24 +117,11 @@ def as_message(message: Message | str, extension: str | None = None) -> Message:
 def _key(name: EventName) -> type[HookEvent] | str:
     if not isinstance(name, str):
         return name if issubclass(name, HookEvent) else str(name.__struct_config__.tag)
-    if name not in (known := _known()):
-        _import_ports()  # extensions load before the features whose events they name
-        known = _known()
+    known = {kind.__struct_config__.tag: kind for kind in _kinds(Event, HookEvent)}
     if name not in known:
         names = ", ".join(sorted(tag for tag in known if isinstance(tag, str)))
         raise ValueError(f"There is no event named {name!r}. The events are: {names}.")
     return _key(known[name])
-
-
-def _known() -> dict[object, EventName]:
-    return {kind.__struct_config__.tag: kind for kind in _kinds(Event, HookEvent)}
-
-
-def _import_ports() -> None:
-    from pkgutil import iter_modules
-
-    for module in iter_modules(ports.__path__):
-        import_module(f"{ports.__name__}.{module.name}")
 
 
 def _kinds(*bases: Any) -> Iterator[Any]:
