@@ -78,6 +78,7 @@ GROUPS: dict[str, list[Option]] = {
                     "git-config, command:GLOB. Repeatable."),
         _value("--deny", metavar="RULE", multiple=True, callback=_rules,
                help="Refuse without asking. Repeatable."),
+        _flag("--plan", help="Start in plan mode, in which nothing can be written."),
         _value("--max-cost", metavar="USD", type=click.FloatRange(0, min_open=True),
                help="Start no request once the run has cost this much (exit 4)."),
         _value("--max-turns", metavar="N", type=click.IntRange(1),

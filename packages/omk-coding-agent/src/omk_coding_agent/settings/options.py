@@ -43,6 +43,8 @@ class Options(Record, frozen=True, kw_only=True):
     """Only these, by name or glob."""
     exclude_tools: Sequence[str] = ()
     no_builtin_tools: bool = False
+    plan: bool = False
+    """Start in plan mode."""
 
     extensions: Sequence[Path] = ()
     skills: Sequence[Path] = ()
