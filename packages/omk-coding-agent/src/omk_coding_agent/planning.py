@@ -17,16 +17,15 @@ _REFUSAL = "Plan mode is on, and this call could write. Describe the change in y
 
 
 def setup(omk: Extension) -> None:
-    mode = _PlanMode(omk, from_the_start=omk.register_flag("plan") is True)
+    mode = _PlanMode(omk)
     omk.on(SessionStart, mode.restore)
     omk.on(BeforeAgentStart, mode.remind)
     omk.register_command("plan", mode.command, "Turn plan mode on or off: nothing can be written")
 
 
 class _PlanMode:
-    def __init__(self, omk: Extension, *, from_the_start: bool) -> None:
+    def __init__(self, omk: Extension) -> None:
         self._omk = omk
-        self._from_the_start = from_the_start
         self._on = False
         self._guarding = False
 
@@ -37,9 +36,8 @@ class _PlanMode:
         was_on, recorded = self._on, marks[-1:] == [True]
         if recorded != was_on:
             self._take_effect(recorded)
-        if (event.reason == "startup" and self._from_the_start) or (
-            event.reason == "fork" and was_on
-        ):
+        is_asked_for = event.reason == "startup" and self._omk.services.options.plan
+        if is_asked_for or (event.reason == "fork" and was_on):
             self._switch(True)
 
     def remind(self, event: BeforeAgentStart) -> None:

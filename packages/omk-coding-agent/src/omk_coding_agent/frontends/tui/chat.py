@@ -128,6 +128,7 @@ class Chat:
             self._screen.refresh()
 
         self._runtime.spawn(guarded)
+        self._screen.refresh()  # by then the work has begun, and shows as under way
 
     def _submit(self, delivery: Delivery) -> None:
         editor = self._editor
@@ -163,9 +164,7 @@ class Chat:
         try:
             if "@" in text:
                 images = [*images, *await anyio.to_thread.run_sync(self._images_in, text)]
-            result = await self._runtime.prompt(
-                text.rstrip(), images, delivery=delivery, on_accepted=accepted.set
-            )
+            result = await self._prompt(text.rstrip(), images, delivery, accepted.set)
         finally:
             if not accepted.is_set():
                 self._editor.put_back([text])
@@ -173,6 +172,17 @@ class Chat:
         if result.outcome != "completed" and not self._runtime.busy:
             await self._dequeue()
         return result.outcome == "completed"
+
+    async def _prompt(
+        self, text: str, images: Sequence[Image], delivery: Delivery, accept: Callable[[], None]
+    ) -> PromptResult:
+        runtime = self._runtime
+        if runtime.busy or "bestOf" not in runtime.services.settings.merged.get("verification", ()):
+            return await runtime.prompt(text, images, delivery=delivery, on_accepted=accept)
+        from omk_coding_agent.best_of import prompt_best_of
+
+        accept()
+        return await prompt_best_of(runtime, text, images)
 
     def _tell(self, result: PromptResult) -> None:
         if result.error and result is not self._runtime.last_result:  # that one was, on settling

@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Callable
-from importlib.resources import files
+from pathlib import Path
 
-from omk_coding_agent import __version__
 from omk_coding_agent.frontends.tui.chat import Chat
 from omk_coding_agent.frontends.tui.keys import ACTIONS
 from omk_coding_agent.frontends.tui.model_commands import ModelCommands
@@ -92,11 +91,12 @@ def _list_keys(runtime: Runtime, ui: TerminalUi) -> None:
 
 def _list_commands(runtime: Runtime, ui: TerminalUi) -> None:
     commands = sorted(runtime.commands.values(), key=lambda c: (c.source != "builtin", c.name))
-    rows = [(f"/{each.name} {each.argument_hint or ''}", each.description) for each in commands]
+    rows = [
+        (f"/{each.name} {each.argument_hint or ''}", each.description.rstrip("."))
+        for each in commands
+    ]
     ui.transcript.table([*rows, *_INPUT])
 
 
 def _changelog(ui: TerminalUi) -> None:
-    file = files("omk_coding_agent") / "CHANGELOG.md"
-    missing = f"This is omk {__version__}. It was installed without its changelog."
-    ui.transcript.markdown(file.read_text("utf-8") if file.is_file() else missing)
+    ui.transcript.markdown(Path(__file__).with_name("CHANGELOG.md").read_text("utf-8"))

@@ -46,7 +46,11 @@ class Completer:
         found = [each for each in self._runtime.commands.values() if typed in each.name.lower()]
         found.sort(key=lambda c: (c.name != typed, not c.name.lower().startswith(typed), c.name))
         return [
-            Choice(f"/{each.name} ", f"/{each.name} {each.argument_hint or ''}", each.description)
+            Choice(
+                f"/{each.name} ",
+                f"/{each.name} {each.argument_hint or ''}",
+                each.description.rstrip("."),
+            )
             for each in found
         ]
 

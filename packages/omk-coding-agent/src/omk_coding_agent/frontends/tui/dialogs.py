@@ -30,6 +30,8 @@ _PAGE = 10
 class Field:
     """`answer` stays None if it is dismissed."""
 
+    _MARK = "❯ "
+
     def __init__(
         self,
         screen: Screen,
@@ -64,7 +66,9 @@ class Field:
             height=Dimension(min=1, max=max(1, screen.height // 3)),
             wrap_lines=True,
             dont_extend_height=True,
-            get_line_prefix=lambda line, wraps: [("ansicyan", "  " if line or wraps else "❯ ")],
+            get_line_prefix=lambda line, wraps: [
+                ("ansicyan", "  " if line or wraps else self._MARK)
+            ],
         )
         self.container = HSplit([Rows(self._title_rows), entry, Rows(self._rows_below)])
 
@@ -100,10 +104,18 @@ class Field:
 class Picker(Field):
     """Typing narrows the list. The answer is a choice's value."""
 
+    _MARK = "  "
+
     def __init__(
-        self, screen: Screen, title: str, choices: Sequence[Choice], selected: str | None = None
+        self,
+        screen: Screen,
+        title: str,
+        choices: Sequence[Choice],
+        selected: str | None = None,
+        *,
+        is_question: bool = False,
     ) -> None:
-        super().__init__(screen, title, placeholder="Type to search")
+        super().__init__(screen, title, placeholder="" if is_question else "Type to search")
         self._list = ChoiceList()
         self.offer(choices, selected)
         self.buffer.on_text_changed += lambda _: self.offer(self._choices, None)

@@ -15,6 +15,7 @@ class Choice(NamedTuple):
     value: str
     label: str
     detail: str = ""
+    style: str = ""
 
 
 class Rows(Window):
@@ -68,7 +69,8 @@ class ChoiceList:
         column = min(room, max(map(get_cwidth, labels), default=0))
         rows: list[StyleAndTextTuples] = []
         for place, (label, detail) in enumerate(zip(labels, details, strict=True), first):
-            style, mark = ("bold ansicyan", "› ") if place == self.index else ("", "  ")
+            own = self.choices[place].style
+            style, mark = ("bold ansicyan", "› ") if place == self.index else (own, "  ")
             rest = cut(f"  {detail}", width - 2 - column)
             rows.append([(style, mark + padded(label, column)), ("dim", rest)])
         if count > height:

@@ -1,5 +1,6 @@
 """The commands that name, show, leave, copy and move inside a session."""
 
+import os
 from functools import partial
 from pathlib import Path
 from typing import get_args
@@ -113,7 +114,7 @@ class SessionCommands:
             redactor = self._runtime.services.redactor
             async with self._runtime.exclusive():  # nothing is added while a thread reads it
                 path = await anyio.to_thread.run_sync(export_html, session, path, redactor)
-        return f"Exported to {from_home(path)}."
+        return f"Exported to {os.path.relpath(path, self._runtime.services.places.cwd)}."
 
     async def import_(self, source: str) -> None:
         """The file stays as it is: the session goes on in a copy."""

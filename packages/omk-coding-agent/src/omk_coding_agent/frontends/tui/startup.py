@@ -113,7 +113,7 @@ class Startup:
             session=str(path) if session.saved else None,
             fork=None if session.saved else str(path),
             thinking="auto" if conversation.auto_thinking else conversation.thinking_level,
-            extension_flags={k: v for k, v in options.extension_flags.items() if k != "plan"},
+            plan=False,
         )
         if options.api_key:  # it belongs to the provider that it was given for
             return options

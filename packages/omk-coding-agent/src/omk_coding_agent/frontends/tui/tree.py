@@ -12,6 +12,7 @@ from omk_coding_agent.sessions.messages import BashExecutionMessage, CustomMessa
 from omk_coding_agent.sessions.tree import SessionTree
 
 _MAX_INDENT = 24
+_STYLES: dict[type, str] = {UserMessage: "bold", ToolResultMessage: "dim"}
 
 
 def tree_choices(tree: SessionTree, shown: TreeFilter) -> tuple[list[Choice], str | None]:
@@ -32,7 +33,9 @@ def tree_choices(tree: SessionTree, shown: TreeFilter) -> tuple[list[Choice], st
         here = entry.id if entry.id in active else here
         label = f"[{one_line(tree.labels[entry.id])}] " if entry.id in tree.labels else ""
         mark = "•" if entry.id in active else " "
-        choices.append(Choice(entry.id, f"{lead[-_MAX_INDENT:]}{mark} {label}{_summary(entry)}"))
+        style = _STYLES.get(type(entry.to_message()), "")
+        row = f"{lead[-_MAX_INDENT:]}{mark} {label}{_summary(entry)}"
+        choices.append(Choice(entry.id, row, style=style))
         pending += _laid_out(visible[entry.id], indent)
     return choices, here
 

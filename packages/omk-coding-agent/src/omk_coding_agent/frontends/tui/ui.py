@@ -64,7 +64,9 @@ class TerminalUi(Ui):
         self, title: str, options: Sequence[str], *, timeout: float | None = None
     ) -> str | None:
         choices = [Choice(option, option) for option in options]
-        return await self.ask(Picker(self.screen, title, choices), timeout)
+        return await self.ask(
+            Picker(self.screen, title, choices, is_question=len(options) < 6), timeout
+        )
 
     async def confirm(self, title: str, message: str, *, timeout: float | None = None) -> bool:
         return await self.select(f"{title}\n{message}", ("Yes", "No"), timeout=timeout) == "Yes"
@@ -138,9 +140,12 @@ class TerminalUi(Ui):
             Choice(label, label, ask.rule if scope in ("session", "always") else "")
             for label, scope in _SCOPES.items()
         ]
-        while choice := await self.pick("Allow this?", choices):
+        while True:
+            picker = Picker(self.screen, "Allow this?", choices, is_question=True)
+            picker.on("escape", picker.close, "stop the run")
+            if not (choice := await self.ask(picker)):
+                return None
             if not choice.endswith("why"):
                 return Answer(_SCOPES[choice])
             if (reason := await self.input("What should the model do instead?")) is not None:
                 return Answer("no", reason.strip() or None)
-        return None

@@ -1,0 +1,195 @@
+"""The installed command in a pseudo-terminal: prompts, approvals, and the terminal itself."""
+
+import re
+import shutil
+import signal
+import subprocess
+import termios
+
+import pytest
+from PIL import Image
+
+from omk_rig import calls
+from terminal_driver import DOWN, ENTER, ESCAPE, OMK, TAB, UP, ctrl
+
+LINES = [f"pasted line {number}" for number in range(200)]
+
+
+def last_prompt(server):
+    content = [m for m in server.requests[-1].body["messages"] if m["role"] == "user"][-1][
+        "content"
+    ]
+    return content if isinstance(content, str) else content[0]["text"]
+
+
+def finish(omk, text):
+    omk.wait(text)
+    omk.gone("esc stops")
+
+
+def test_an_approval_shows_the_diff_or_the_command_and_takes_each_answer(rig, start):
+    outside = rig.home / "notes.txt"
+    outside.write_text("kept\nold\n")
+    edit = ("edit", {"path": str(outside), "edits": [{"oldText": "old", "newText": "new"}]})
+    again = ("write", {"path": str(outside), "content": "last\n"})
+    fetch = ("bash", {"command": "echo one\necho two \u202e", "unsandboxed": True})
+    server = rig.serve([calls(edit), calls(again), calls(fetch), {"text": "Fine."}, calls(fetch)])
+    omk = start(rows=40)
+    omk.send("go", "Allow this?")
+    assert re.search(r"2 - old\n.*2 \+ new", omk.visible)
+    assert outside.read_text() == "kept\nold\n"
+    omk.send(DOWN, "echo two \\u202e")  # for this session, so the write is not asked about
+    omk.wait("Allow this?")
+    assert outside.read_text() == "last\n"
+    omk.send(UP, "do instead")
+    omk.send("use the sandbox", "Fine.")
+    assert "declined: use the sandbox" in server.requests[-1].body["messages"][-1]["content"]
+    omk.gone("esc stops")
+    omk.send("again", "Allow this?")
+    omk.press(ESCAPE)
+    finish(omk, "Stopped.")
+    assert len(server.requests) == 5
+
+
+def test_typing_during_a_run_steers_or_follows_up_and_escape_stops_it(rig, start):
+    gate = ("bash", {"command": "until [ -e open ]; do sleep 0.02; done; touch passed"})
+    script = [calls(gate, ("read", {"path": "passed"})), {"text": "Steered."}, {"text": "Then."}]
+    server = rig.serve([*script, {"text": "Half a reply", "hold": 60}])
+    omk = start()
+    omk.send("go", "waits for bash until")
+    omk.send("turn left", "steer: turn left")
+    omk.press(f"afterwards{ESCAPE}{ENTER}")
+    omk.wait("then: afterwards")
+    (rig.project / "open").touch()
+    finish(omk, "Then.")
+    assert [r.body["messages"][-1]["role"] for r in server.requests[1:]] == ["user", "user"]
+    assert re.search(r"turn left.*Steered.*afterwards.*Then", omk.text, re.DOTALL)
+
+    omk.send("more", "Half a reply")
+    omk.send("never sent", "steer: never sent")
+    omk.press(ESCAPE)
+    finish(omk, "Stopped.")
+    omk.wait("❯ never sent\n─")
+    assert len(server.requests) == 4
+
+
+def test_the_files_changed_and_the_verdict_follow_a_prompt_and_undo_reverses_it(rig, start):
+    (rig.project / "a.txt").write_text("one\n")
+    edit = ("edit", {"path": "a.txt", "edits": [{"oldText": "one", "newText": "two"}]})
+    rig.serve([calls(edit, ("bash", {"command": "seq 100 | tee b.txt"})), {"text": "Done."}])
+    omk = start("--verify", "grep -q two a.txt", "change it", rows=40)
+    finish(omk, "2 files changed")
+    for shown in ("1 - one", "1 + two", "95 earlier lines", "~ a.txt", "+ b.txt", "✓ Verif"):
+        assert shown in omk.text
+    assert "\n  50\n" not in omk.text
+    omk.press(ctrl("o"))
+    omk.wait(lambda: "\n  50\n" in omk.text)
+    omk.send("/undo", "Undid: change it")
+    assert [file.read_text() for file in rig.project.iterdir()] == ["one\n"]
+
+
+def test_a_long_reply_is_printed_once_and_nothing_is_cleared(rig, start):
+    lines = [f"line {number:03} of the reply" for number in range(150)]
+    rig.serve([{"text": "\n".join(lines), "chunk_size": 22, "delay": 0.002}])
+    omk = start(rows=12)
+    omk.send("go", lines[-1])
+    omk.gone("esc stops")
+    assert re.findall(r"line \d+ of the reply", omk.text) == lines
+    assert max(omk.raw.count(f"{line}\r") for line in lines) == 1
+    assert not re.search(r"\x1b\[([23]J|\?1049h|\d*;?\d*H)", omk.raw)
+    assert max(int(rows or 1) for rows in re.findall(r"\x1b\[(\d*)A", omk.raw)) < 12
+
+
+@pytest.mark.parametrize("marks", [("\x1b[200~", "\x1b[201~"), ("", "")], ids=["marked", "bare"])
+def test_a_paste_is_one_draft_and_nothing_is_sent_before_enter(rig, start, marks):
+    server = rig.serve([{"text": "Got it."}])
+    omk = start()
+    omk.press(marks[0] + "\r".join(LINES) + "\r" + marks[1])
+    omk.wait(LINES[-1])
+    while omk.draw(0.1):
+        pass
+    omk.press("\x7f!")
+    omk.wait(f"{LINES[-1]}!")
+    assert server.requests == []
+    omk.send("", "Got it.")
+    assert last_prompt(server) == "\n".join(LINES) + "!"
+
+
+@pytest.mark.skipif(not shutil.which("tmux"), reason="tmux is not installed")
+def test_a_paste_through_tmux_is_one_draft(rig, start, tmp_path_factory):
+    server = rig.serve([{"text": "Got it."}])
+    tmux = ["tmux", "-f", "/dev/null", "-S", str(tmp_path_factory.mktemp("t") / "s")]
+    rig.callback(subprocess.run, [*tmux, "kill-server"])
+    omk = start("new-session", OMK, command=tmux)
+    for flags, lines in ((["-p"], "\n".join(LINES[:100]) + "\n"), ([], "\n".join(LINES[100:]))):
+        subprocess.run([*tmux, "set-buffer", lines, ";", "paste-buffer", *flags], check=True)
+        omk.wait(lines.split("\n")[-2])
+    while omk.draw(0.1):
+        pass
+    assert server.requests == []
+    omk.send("", "Got it.")
+    assert last_prompt(server) == "\n".join(LINES)
+
+
+def test_the_editor_completes_attaches_remembers_and_runs_commands(rig, start):
+    Image.new("RGB", (4, 4)).save(rig.project / "my shot.png")
+    editor = rig.home / "editor"
+    editor.write_text('#!/bin/sh\necho " edited" >> "$1"\n')
+    editor.chmod(0o755)
+    rig.write_json("keybindings.json", **{"app.editor.external": "alt+e"})
+    server = rig.serve([{"text": "Seen."}], input=["text", "image"])
+    omk = start(env={"EDITOR": str(editor)}, rows=40)
+    omk.send("!echo $((6*7))", "  42")
+    omk.send("!!echo $((7*7))", "  49")
+    omk.send("!(: </dev/tty) 2>/dev/null || cat", "$ (: </dev/tty)")
+    omk.send("/nonsense", "There is no command /nonsense")
+    omk.press(ctrl("u") + "look\x1b[13;2uat @sho")  # shift+enter, as kitty reports it
+    omk.wait("› my shot.png")
+    omk.press(f"{TAB}{ESCAPE}e")
+    omk.wait("edited")
+    omk.send("", "Seen.")
+    assert last_prompt(server) == 'look\nat @"my shot.png"  edited'
+    sent = str(server.requests[0].body["messages"][1:])
+    assert ("$((6*7))" in sent, "$((7*7))" in sent, "image/png" in sent) == (True, False, True)
+    omk.press(ctrl("d"))
+    assert omk.exit_code() == 0
+    omk = start()
+    omk.press(UP)
+    omk.wait("edited")
+    [history] = rig.agent_dir.glob("workspaces/*/history")
+    assert history.stat().st_mode & 0o077 == 0
+
+
+def test_control_sequences_stay_text_without_colour_in_a_narrow_window(rig, start):
+    trick = "\x1b]0;owned\x07\x1b[31m\x9b2J"
+    (rig.project / "f").write_text(trick)
+    reply = (
+        f"# {trick}\n&#27;[5m 価格の合計を計算する関数です、割引も含めて\n```py\nif 1: {trick}\n```"
+    )
+    rig.serve([calls(("bash", {"command": "cat f"}), ("ls", {"path": trick})), {"text": reply}])
+    omk = start(env={"NO_COLOR": "1"}, columns=30, rows=60)
+    omk.send("go", "if 1")
+    omk.gone("stops")
+    assert omk.screen.title == ""
+    assert omk.text.count("\\x1b]0;owned") >= 4
+    assert "価格の合計を計算する関数です、\n" in omk.text
+    codes = {code for found in re.findall(r"\x1b\[([\d;]*)m", omk.raw) for code in found.split(";")}
+    assert codes <= {"", "0", "1", "2", "3", "4", "7"}
+    omk.resize(50, 60)
+    omk.wait("─" * 50)
+    assert omk.text.count("sandbox") == 1
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP, "keys"], ids=str)
+def test_the_terminal_is_restored_after_any_exit(rig, start, ending):
+    rig.serve([{"text": "Half", "hold": 60}])
+    omk = start("go", until="Half")
+    if ending == "keys":
+        omk.press(ctrl("c") * 2)
+    else:
+        omk.process.send_signal(ending)
+    assert omk.exit_code() == (0 if ending == "keys" else 128 + ending)
+    assert termios.tcgetattr(omk.slave) == omk.modes_before
+    for on, off in (("?2004h", "?2004l"), (">5u", "<u"), ("?25l", "?25h"), ("?2026h", "?2026l")):
+        assert omk.raw.rindex(f"\x1b[{on}") < omk.raw.rindex(f"\x1b[{off}")
+    assert "Traceback" not in omk.text
