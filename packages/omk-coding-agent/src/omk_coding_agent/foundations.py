@@ -121,6 +121,7 @@ def builtin_tools(services: Services) -> list[Tool]:
         auto_resize_images=images.auto_resize,
         block_images=images.block_images,
         seen=services.seen_files,
+        locate=services.shell.locate,
     )
     return [*files, *services.shell.tools(), todo_tool(), web_fetch_tool(services.permissions)]
 

@@ -212,7 +212,7 @@ class Runtime:
             await self.services.shell.pass_gate(command)
             result = (await self.hooks.run(UserBash(command, exclude_from_context))).result
             result = result or await self.services.shell.run(
-                command, on_output=on_output, stop=stop, past_gate=True
+                command, on_output=on_output, stop=stop, typed=True
             )
         finally:
             self._user_commands.discard(stop)
