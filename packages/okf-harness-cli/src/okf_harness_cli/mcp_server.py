@@ -62,7 +62,7 @@ def build_server(workspace: Workspace) -> MCPServer[None]:
 
     @tool
     def status() -> CallToolResult:
-        """How many pages there are, and whether the wiki is ready, needs attention or is blocked."""
+        """The number of pages, and whether the wiki is ready, needs attention or is blocked."""
         return _answer(workspace.status)
 
     @tool

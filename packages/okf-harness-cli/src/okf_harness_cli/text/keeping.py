@@ -73,7 +73,9 @@ def _change(change: Edit) -> str:
 
 
 def _unresolved(notices: list[Notice]) -> Iterator[str]:
-    return _some("Unresolved", [notice.message for notice in notices])
+    return _some(
+        "Unresolved", [f"{n.message} (line {n.line})" if n.line else n.message for n in notices]
+    )
 
 
 def _some(title: str, lines: list[str]) -> Iterator[str]:

@@ -22,6 +22,7 @@ class Draft:
     def __init__(self, wiki: Wiki) -> None:
         wiki.require_pages()
         self.config = wiki.config
+        self.sources = wiki.manifest.sources
         self.conventions = wiki.index.conventions
         self.folder = inside(wiki.config.root, wiki.config.wiki_root)
         self.paths = {*wiki.index.tree.stamps, *wiki.index.tree.others}

@@ -18,9 +18,9 @@ _FOLDER_TYPES = {
 
 
 def with_type(path: str, data: bytes, page: Page, title: str | None = None) -> bytes:
-    """Add a `type` that suits the folder, and `title` if the page has none of its own."""
+    """Add a `type` that suits the folder, and `title` unless a heading opens the page."""
     keys = {"type": _FOLDER_TYPES.get(path.partition("/")[0], "Note")}
-    has_heading = any(section.level == 1 and section.path[-1] for section in page.sections)
+    has_heading = any(s.level == 1 and not page.body[: s.start].strip() for s in page.sections[:1])
     if not has_heading and "title" not in (page.frontmatter or {}):
         title = title or posixpath.basename(concept_id(path))
         keys["title"] = re.sub(

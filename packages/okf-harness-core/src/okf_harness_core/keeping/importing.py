@@ -7,10 +7,9 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from okf_harness_core.config import is_workspace, load_config
+from okf_harness_core.config import find_root, is_workspace, load_config
 from okf_harness_core.documents.page import (
+    REFERENCES,
     ROOT_INDEX,
     Conventions,
     Link,
@@ -32,6 +31,7 @@ from okf_harness_core.keeping.listing import Listing
 from okf_harness_core.keeping.results import Import, Renaming
 from okf_harness_core.keeping.spans import Span, Splice, find_spans, spliced
 from okf_harness_core.keeping.spelling import Speller
+from okf_harness_core.manifest import read_manifest
 from okf_harness_core.reading.findings import is_inside
 from okf_harness_core.reading.wiki import in_order, with_wiki
 from okf_harness_core.records import Notice
@@ -56,35 +56,38 @@ def import_folder(
     if folder.is_relative_to(draft.folder) or draft.folder.is_relative_to(folder):
         message = f"{folder} and the wiki lie one inside the other."
         raise OkfError("IMPORT_OVERLAPS_WIKI", message, hint="Keep the workspace somewhere else.")
-    into = folder.name.lstrip(".") if into is None else into
-    into = posixpath.normpath(f"{into}/".removeprefix(f"{draft.config.wiki_root}/").lstrip("/"))
-    if into != "." and not is_wiki_path(into):
-        raise OkfError("INVALID_TARGET", f"{into} cannot be the name of a folder in the wiki.")
-    root_name = load_config(folder).wiki_root if is_workspace(folder) else None
-    conventions = Conventions(root_name or folder.name, wikilinks=True)
-    importer = _Importer(draft, folder / (root_name or ""), conventions, into)
-    return importer.run(dry_run)
+    if into is not None:
+        into = posixpath.normpath(f"{into}/".removeprefix(f"{draft.config.wiki_root}/").lstrip("/"))
+        if into != "." and not is_wiki_path(into):
+            raise OkfError("INVALID_TARGET", f"{into} cannot be the name of a folder in the wiki.")
+    return _Importer(draft, folder, into).run(dry_run)
 
 
 class _Importer:
     """Paths are relative to the imported folder, but for the values of `_places`."""
 
-    def __init__(self, draft: Draft, folder: Path, conventions: Conventions, into: str) -> None:
-        self._draft, self._folder, self._conventions, self._into = draft, folder, conventions, into
+    def __init__(self, draft: Draft, folder: Path, into: str | None) -> None:
+        root_name = load_config(folder).wiki_root if is_workspace(folder) else ""
+        self._draft, self._folder = draft, folder / root_name
+        self._conventions = Conventions(root_name or folder.name, wikilinks=True)
         self._notes: dict[str, _Note] = {}
         self._files = self._scan()
         if not any(map(_MARKDOWN.search, self._files)):
             message = f"{folder} holds no Markdown file that can be read."
             raise OkfError("IMPORT_EMPTY", message, hint="Other files come in by okfh source add.")
+        self._require_own_sources()
+        # A link is a citation, and carries a seal, only if references/ is at the wiki's root.
+        cites = any(
+            p.startswith(REFERENCES) and _source_ids(n.page) for p, n in self._notes.items()
+        )
+        self._into = into or ("." if cites else folder.name.lstrip("."))
         self._places = self._lay_out()
         self._before = Listing(self._files)
         self._after = Listing({*draft.paths, *self._places.values()})
         self._aliases = {
             same_on_any_disk(alias): path
             for path, note in self._notes.items()
-            for aliases in [(note.page.frontmatter or {}).get("aliases")]
-            for alias in (aliases if isinstance(aliases, list) else [aliases])
-            if isinstance(alias, str)
+            for alias in _other_names(path, note.page)
         }
 
     def run(self, dry_run: bool) -> Import:
@@ -98,6 +101,9 @@ class _Importer:
             if note := self._notes.get(path):
                 content, converted = self._with_standard_links(path, note)
                 content, title = self._with_frontmatter(path, content, note.page)
+            elif place.endswith(".md"):
+                what = "is copied as it is, and is left out until it is UTF-8 and at most 64 MiB"
+                draft.report("PAGE_NOT_CONVERTED", place, what)
             if obstacle := draft.obstacle(place):
                 del draft.unresolved[reported:]
                 if _holds(draft.folder / place, content):
@@ -159,12 +165,23 @@ class _Importer:
             page = self._parse(path, data)
             if not page.problem("NON_UTF8_PAGE"):
                 self._notes[path] = _Note(data, page)
-                return
-        what = "is copied as it is, and is left out until it is UTF-8 and at most 64 MiB"
-        self._draft.report("PAGE_NOT_CONVERTED", self._under(path), what)
 
     def _parse(self, path: str, data: bytes) -> Page:
-        return replace(parse_page(path, data, self._conventions)[0], body="")
+        return parse_page(path, data, self._conventions)[0]
+
+    def _require_own_sources(self) -> None:
+        """Every workspace numbers its sources alike, so another's ID may be taken here."""
+        home, ours = find_root(self._folder), self._draft.sources
+        theirs = read_manifest(load_config(home)).sources if home else {}
+        for path, note in self._notes.items():
+            for id_ in _source_ids(note.page):
+                if id_ in ours and id_ in theirs and ours[id_].sha256 != theirs[id_].sha256:
+                    raise OkfError(
+                        "IMPORT_SOURCE_CLASH",
+                        f"{path} rests on {id_} ({theirs[id_].original}), but here that ID "
+                        f"means {ours[id_].original}.",
+                        hint="Register its sources here, and import a copy that has the new IDs.",
+                    )
 
     def _under(self, path: str) -> str:
         return posixpath.normpath(posixpath.join(self._into, path))
@@ -244,8 +261,8 @@ class _Importer:
     def _with_frontmatter(self, path: str, data: bytes, page: Page) -> tuple[bytes, str | None]:
         """The page as a valid one, and its title if it is a concept."""
         draft, place = self._draft, self._places[path]
-        if page.source_id or page.mentions:
-            what = "names sources by IDs from elsewhere: register them here, and correct the IDs"
+        if unknown := [id_ for id_ in _source_ids(page) if id_ not in draft.sources]:
+            what = f"rests on {', '.join(unknown)}: register the source here, and correct the ID"
             draft.report("SOURCE_NOT_IMPORTED", place, what)
         if page.card.type or (is_reserved(place) and not page.problem("OKF_INVALID_FRONTMATTER")):
             return data, None if is_reserved(place) else page.card.title
@@ -261,6 +278,19 @@ class _Importer:
             return data, None
         typed = with_type(place, data, self._parse(place, data), name)
         return typed, self._parse(place, typed).card.title
+
+
+def _other_names(path: str, page: Page) -> list[str]:
+    """What else a wikilink may call a page: an alias, or its name less an unusual extension."""
+    aliases = (page.frontmatter or {}).get("aliases")
+    names = [*(aliases if isinstance(aliases, list) else [aliases])]
+    if not path.lower().endswith(".md"):
+        names.append(_MARKDOWN.sub("", posixpath.basename(path)))
+    return [name for name in names if isinstance(name, str)]
+
+
+def _source_ids(page: Page) -> list[str]:
+    return sorted({*filter(None, [page.source_id]), *(mention.id for mention in page.mentions)})
 
 
 def _holds(file: Path, content: bytes | Path) -> bool:

@@ -99,7 +99,7 @@ class _Mover:
                     "MOVE_BREAKS_CITATION",
                     f"Line {link.line} of {self._draft.shown(path)} would no longer cite "
                     f"{self._draft.shown(new)}, so the page would lose its sources.",
-                    hint="Keep the page under references/, or link to it under a Citations heading.",
+                    hint="Keep it under references/, or link to it under a Citations heading.",
                 )
             if new not in linked:
                 what = f"has a link to {link.written} that must be mended by hand"

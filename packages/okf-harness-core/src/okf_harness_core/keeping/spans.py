@@ -48,7 +48,8 @@ class Splice(NamedTuple):
 
 
 def spliced(data: bytes, splices: Iterable[Splice]) -> bytes:
-    parts, done = [], 0
+    parts: list[bytes] = []
+    done = 0
     for start, end, text in sorted(splices):
         if start >= done:
             parts += data[done:start], text.encode()
@@ -177,7 +178,8 @@ class _Finder:
 
         text = self._head["keys"].decode()
         # The parser in C is the one that accepted this text. Its marks count characters too.
-        for key, value in yaml.compose(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)).value:
+        mapping = yaml.compose(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        for key, value in mapping.value if mapping else ():
             for node in scalars(value):
                 link = fields.get((key.value, str(node.value).strip()))
                 if not link or link.kind != "field":

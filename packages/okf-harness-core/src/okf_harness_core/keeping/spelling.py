@@ -70,7 +70,7 @@ class Speller:
         # A question mark starts a query, unless it is a part of the name of a page.
         path = re.split(r"#" if "?.md" in raw else r"(?<!&)#|\?", raw)[0]
         keep = " ()" if span.angled else ""
-        slash = "/" if path.endswith("/") else ""
+        slash = "/" if path.endswith("/") and not self._tree.find(target) else ""
         text = self._first(link, target, self._styles(link, target), lambda p: encoded(p, keep))
         if link.kind == "field" and not re.match(r"[\w./]", text):
             text = f"./{text}"

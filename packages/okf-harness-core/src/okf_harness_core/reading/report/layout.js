@@ -23,15 +23,15 @@ onmessage = ({ data: { folders, radii, edges } }) => {
     postMessage({ done, places: Float32Array.from(nodes.flatMap((node) => [node.x, node.y])) });
   send(0);
 
-  // Links between folders pull less, and barely at all where they would drown the folders.
+  // Links between folders pull less, the more so the more there are to drown the folders.
   const degrees = new Uint32Array(count);
   const links = edges.map(([source, target]) => (degrees[source]++, degrees[target]++, { source, target }));
-  const across = isLarge ? 0.004 : count > 30 ? 0.12 : 0.5;
+  const across = isLarge ? 0.004 : Math.min(0.7, Math.max(count, 30) / (1.4 * edges.length));
   const pull = ({ source, target }) =>
     (source.disc === target.disc ? (isLarge ? 0.05 : 0.7) : across) / Math.min(degrees[source.index], degrees[target.index]);
   const simulation = d3.forceSimulation(nodes).stop().alphaDecay(1 - 0.01 ** (1 / steps))
-    .force("links", d3.forceLink(links).distance(55).strength(pull))
-    .force("charge", d3.forceManyBody().strength(isLarge ? -22 : -130).theta(1.2).distanceMax(isLarge ? 200 : 420))
+    .force("links", d3.forceLink(links).distance(count > 30 ? 55 : 110).strength(pull))
+    .force("charge", d3.forceManyBody().strength(isLarge ? -22 : -130).distanceMax(isLarge ? 260 : 420))
     .force("x", d3.forceX((node) => node.disc.x).strength(isLarge ? 0.012 : 0.09))
     .force("y", d3.forceY((node) => node.disc.y).strength(isLarge ? 0.012 : 0.11))
     .force("apart", d3.forceCollide((node) => radii[node.index] + 3));

@@ -5,7 +5,7 @@ const canvas = $("canvas"), pen = canvas.getContext("2d");
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 // Red, amber and violet belong to the states, so folders have the blues and greens.
 const FOLDER_COLOURS = ["#3b82d6", "#1fa89a", "#64748f", "#5bb450", "#22b0dc", "#2f56a8", "#2b7f62", "#93aac4", "#9ab83c"];
-const DRAWN_EDGES = 3000, LABELS = 70;
+const DRAWN_EDGES = 3000, LABELS = 60, LABELS_IN_A_CROWD = 28;
 
 for (const node of nodes) {
   Object.assign(node, { folder: node.id.replace(/[^/]*$/, "") || "/", links: [], backlinks: [], x: 0, y: 0, matches: true });
@@ -92,9 +92,11 @@ function drawNodes(some, opacity) {
   }
 }
 
-// The best linked pages are named first, and a name that would cover another is left out.
+// The best linked pages are named first, and a name that would cover another, or a page that
+// needs attention, is left out.
 function drawLabels(lit, focus, width) {
-  const boxes = [];
+  const boxes = lit.filter((node) => node.state && lit.length < 500).map(({ left, top }) => ({ left, top: top + 4, half: 0 }));
+  const reserved = boxes.length;
   Object.assign(pen, { globalAlpha: 1, textAlign: "center", lineJoin: "round", lineWidth: 3.5 });
   Object.assign(pen, { strokeStyle: colour("paper"), fillStyle: colour("ink") });
   const label = (text, left, top, font) => {
@@ -102,12 +104,14 @@ function drawLabels(lit, focus, width) {
     const short = text.length > 34 ? `${[...text].slice(0, 32).join("")}…` : text;
     const half = pen.measureText(short).width / 2 + 5;
     left = Math.min(Math.max(left, half), width - half);
-    if (boxes.some((box) => Math.abs(box.left - left) < box.half + half && Math.abs(box.top - top) < 19)) return;
+    if (boxes.some((box) => Math.abs(box.left - left) < box.half + half && Math.abs(box.top - top) < (box.half ? 19 : 11))) return false;
     boxes.push({ left, top, half });
     pen.strokeText(short, left, top);
     pen.fillText(short, left, top);
+    return true;
   };
-  const name = (node, font) => label(node.title, node.left, node.top + node.size + 13, font);
+  const name = (node, font) =>
+    [node.size + 13, -node.size - 5].some((below) => label(node.title, node.left, node.top + below, font));
   if (focus?.isInView) name(focus, "600 13px");
   if (lit.length > 1500 && !focus) {
     const largest = [...Map.groupBy(lit, (node) => node.folder)].sort((a, b) => b[1].length - a[1].length);
@@ -117,7 +121,8 @@ function drawLabels(lit, focus, width) {
     }
     return;
   }
-  for (const node of lit.slice(0, 4 * LABELS)) if (boxes.length < LABELS && node !== focus) name(node, "12px");
+  const most = lit.length > LABELS ? LABELS_IN_A_CROWD : LABELS;
+  for (const node of lit.slice(0, 4 * most)) if (boxes.length - reserved < most && node !== focus) name(node, "12px");
 }
 
 function fit() {
