@@ -1,0 +1,1 @@
+"""Anchors bind a page to spans of a repository's files."""
