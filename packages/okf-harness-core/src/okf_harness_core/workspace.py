@@ -145,7 +145,7 @@ class Workspace(Intake):
 
         return graph(self._settled(), progress=self._progress)
 
-    def write_graph(self) -> GraphReport:
+    def write_graph(self, *, dry_run: bool = False) -> GraphReport:
         """Write the backlinks file and the HTML report."""
         from okf_harness_core.lock import write_lock
         from okf_harness_core.reading.graph import write_graph
@@ -154,8 +154,9 @@ class Workspace(Intake):
         with ExitStack() as held:
             # Both files can be made again, so a cache that cannot hold the lock is no obstacle.
             with suppress(OSError, OkfError):
-                held.enter_context(write_lock(root))
-            return write_graph(root, progress=self._progress)
+                if not dry_run:
+                    held.enter_context(write_lock(root))
+            return write_graph(root, dry_run=dry_run, progress=self._progress)
 
     def import_folder(
         self, folder: StrPath, *, into: str | None = None, dry_run: bool = False

@@ -119,9 +119,12 @@ def evidence(
 @click.command()
 @in_workspace
 @click.option("--open", "show", is_flag=True, help="Open the report in a browser.")
-def graph(workspace: Workspace, show: bool) -> Outcome:
+@dry_run_option
+def graph(workspace: Workspace, show: bool, dry_run: bool) -> Outcome:
     """Write the backlinks file and an HTML map of the wiki."""
-    report = workspace.write_graph()
+    report = workspace.write_graph(dry_run=dry_run)
+    if dry_run:
+        return Outcome(report, text.graph(report), ["Run it again without --dry-run."])
     if show:
         _open(report.report.html_path)
     return Outcome(report, text.graph(report), [] if show else ["Open the report in a browser."])

@@ -102,5 +102,7 @@ def graph(result: GraphReport) -> Iterator[str]:
         f"{count(stats.nodes, 'page')}, {count(stats.concept_edges, 'link')}, "
         f"{count(stats.evidence_edges, 'citation')}, {stats.missing_targets:,} missing"
     )
+    if result.dry_run:
+        yield "Would write:"
     yield f"Report:    {result.report.html_path}"
     yield f"Backlinks: {result.report.backlinks_path}"

@@ -12,7 +12,7 @@ from okf_harness_core.version import VERSION
 SKILL_FILE = "SKILL.md"
 BLOCK_START, BLOCK_END = "<!-- OKF Harness: start -->", "<!-- OKF Harness: end -->"
 
-_DAILY = ("check", "ingest", "reconcile", "answer", "keep", "graph")
+_DAILY = ("check", "ingest", "reconcile", "answer", "graph")
 _HOST_ONLY = ("setup", "discovery", "repair")
 _DESCRIPTION = (
     "Set up, check, ingest sources into, reconcile, answer from and graph an OKF Harness wiki with "
@@ -34,12 +34,14 @@ def workspace_skill() -> dict[str, str]:
     return {
         SKILL_FILE: _skill({"entrypoint": "workspace"}, _text("entry-workspace"), _text("rules")),
         **{f"references/{name}.md": _alone(_text(name)) for name in ("setup", *_DAILY)},
+        # Two workflows share a file, since other implementations expect just these names.
+        "references/check.md": _alone(f"{_text('check')}\n{_text('keep')}"),
     }
 
 
 def host_skill(client: Client) -> dict[str, str]:
     """A host skill may be all that an agent gets, so it holds the daily workflows in full."""
-    entry = [_text(name) for name in ("entry-host", "rules", *_DAILY)]
+    entry = [_text(name) for name in ("entry-host", "rules", *_DAILY, "keep")]
     extras = {name: _text(f"host-{name}") for name in _HOST_ONLY}
     if client.portable:
         metadata = {"entrypoint": "host", "distribution": "portable"}

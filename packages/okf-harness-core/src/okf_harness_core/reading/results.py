@@ -337,3 +337,4 @@ class GraphReport(Record, frozen=True):
     stats: GraphStats
     issues: list[Notice]
     missing_targets: list[MissingTarget]
+    dry_run: bool = False
