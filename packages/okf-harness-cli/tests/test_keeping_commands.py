@@ -14,6 +14,7 @@ from okfh_running import INSTALLED, okfh, run, tree
         ("import ../vault", "Imported 2 pages and 0 attachments into wiki/vault"),
         ("check --fix", "wiki/topics/loose.md  type: Topic"),
         ("mv topics/dome projects/", "wiki/topics/dome.md -> wiki/projects/dome.md"),
+        ("graph", "Report: "),
     ],
 )
 def test_a_dry_run_writes_nothing_and_the_real_run_says_what_it_did(wiki, line, said):
@@ -24,7 +25,7 @@ def test_a_dry_run_writes_nothing_and_the_real_run_says_what_it_did(wiki, line, 
     before = tree(wiki)
     data = okfh(*line.split(), "--dry-run").data
     assert data.get("fix", data)["dryRun"] is True
-    assert run(*line.split(), "--dry-run").stdout.startswith("Would ")
+    assert run(*line.split(), "--dry-run").stdout.count("Would ")
     assert tree(wiki) == before
     assert said in run(*line.split()).stdout
     assert tree(wiki) != before

@@ -252,7 +252,7 @@ def test_a_repair_completes_the_indexes_and_keeps_what_people_wrote_in_them(wiki
 
 
 def test_a_repair_does_not_guess(wiki):
-    body = "[1](twin.md) [2](/references/ferry.md) [3](/gone/r.md) [4](/gone/a.md) [5](TOPICS/Ferry.md)"
+    body = "[](twin.md) [](/references/ferry.md) [](/gone/r.md) [](/gone/a.md) [](TOPICS/Ferry.md)"
     for id_ in ("x/twin", "y/twin", "topics/ferry", "references/r"):
         wiki.page(id_)
     wiki.page("a", body)

@@ -35,7 +35,9 @@ def graph(root: Path, *, progress: Progress | None = None) -> Graph:
     return with_wiki(root, progress, _graph)
 
 
-def write_graph(root: Path, *, progress: Progress | None = None) -> GraphReport:
+def write_graph(
+    root: Path, *, dry_run: bool = False, progress: Progress | None = None
+) -> GraphReport:
     """Write the graph as JSON and as one HTML page that needs no network."""
     found, page = with_wiki(root, progress, _graph_and_page)
     header = {"generatedAt": timestamp(), "workspaceRoot": str(root)}
@@ -45,7 +47,7 @@ def write_graph(root: Path, *, progress: Progress | None = None) -> GraphReport:
     }
     files = GraphFiles(root / BACKLINKS_FILE, root / REPORT_FILE)
     try:
-        for name, text in texts.items():
+        for name, text in () if dry_run else texts.items():
             write_atomic(inside(root, name), text.encode(errors="backslashreplace"))
     except OSError as error:
         message = f"The graph cannot be written to {error.filename}: {error.strerror}."
@@ -54,7 +56,7 @@ def write_graph(root: Path, *, progress: Progress | None = None) -> GraphReport:
     stats = GraphStats(
         len(found.nodes), len(found.edges) - cited, cited, len(found.missing_targets)
     )
-    return GraphReport(files, stats, found.issues, found.missing_targets)
+    return GraphReport(files, stats, found.issues, found.missing_targets, dry_run)
 
 
 def _graph_and_page(wiki: Wiki) -> tuple[Graph, str]:

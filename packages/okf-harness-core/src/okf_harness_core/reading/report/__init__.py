@@ -14,6 +14,8 @@ from okf_harness_core.reading.wiki import Wiki
 PREVIEW_CHARS = 500
 
 _LIBRARIES = ("d3-dispatch", "d3-quadtree", "d3-timer", "d3-force")
+# Table cells and short list items, which would each take a line.
+_SHORT_LINES = re.compile(r"^(?:.{1,30}\n){2,}.{1,30}$", re.MULTILINE)
 
 
 def render(wiki: Wiki, graph: Graph) -> str:
@@ -56,6 +58,7 @@ def _preview(wiki: Wiki, path: str, page: Page) -> str:
     prose = Body(page.body[: 3 * PREVIEW_CHARS], path, 1, wiki.index.conventions).prose
     blocks = [" ".join(block.split()) for block in prose.split("\n\n")]
     text = "\n".join(filter(None, blocks)).removeprefix(f"{page.card.title}\n")
+    text = _SHORT_LINES.sub(lambda run: run[0].replace("\n", " · "), text)
     is_cut = len(text) > PREVIEW_CHARS or len(page.body) > 3 * PREVIEW_CHARS
     return text[:PREVIEW_CHARS].rstrip() + "…" * is_cut
 
