@@ -16,6 +16,7 @@ import pytest
 from omk_agent_core.tools import ToolContext, ToolError
 from omk_coding_agent.bounds import Bounds
 from omk_coding_agent.permissions import Answer, Permissions
+from omk_coding_agent.tools.files import file_tools
 from omk_coding_agent.tools.shell import Shell
 
 WITH_NAMESPACES = ["namespaces", "bubblewrap"]
@@ -54,6 +55,7 @@ class Rig:
         options = {"mode": None if self.backend else "off", "backend": self.backend, **options}
         shell = Shell(bounds, state_dir=self.agent_dir / "sandbox", **options)
         self.shells.append(shell)
+        self.file_tools = file_tools(bounds, locate=shell.locate)
         if self.backend in LINUX_BACKENDS and (why := shell.describe().unavailable):
             pytest.skip(f"this machine cannot run {why}")
         return shell
@@ -63,7 +65,7 @@ class Rig:
         return self.shells[-1] if self.shells else self.open()
 
     def tool(self, name):
-        return next(tool for tool in self.shell.tools() if tool.name == name)
+        return next(tool for tool in (*self.shell.tools(), *self.file_tools) if tool.name == name)
 
     async def call(self, name, **arguments):
         context = ToolContext("call", self.workspace, self.updates.append)

@@ -110,3 +110,24 @@ async def test_cancelling_a_search_ends_its_process(desk):
 )
 def test_globs(pattern, matches, misses):
     assert list(Glob(pattern).select([matches, misses])) == [matches]
+
+
+async def test_grep_does_not_follow_a_link_swapped_in_after_the_check(desk, home, monkeypatch):
+    secret, file = put(home, ".ssh/key", "needle hunter2\n"), desk.put("a", "needle\n")
+
+    def allow_and_swap(_):
+        file.unlink()
+        file.symlink_to(secret)
+        return True
+
+    monkeypatch.setattr(desk.bounds, "reads_freely", allow_and_swap)
+    with pytest.raises(ToolError, match="symbolic links"):
+        await desk.call("grep", pattern="needle")
+
+
+async def test_grep_keeps_its_order_and_its_limit_over_many_files(desk):
+    for number in range(80):
+        desk.put(f"{number:02}", "needle\n")
+    lines = (await desk.call("grep", pattern="needle", limit=70)).splitlines()
+    assert lines[:70] == [f"{number:02}:1: needle" for number in range(70)]
+    assert "first 70 matches" in lines[-1]

@@ -1,5 +1,6 @@
 """Going beyond the bounds, and what happens where there are none."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -179,3 +180,21 @@ def test_the_macos_profile_orders_rules_by_depth_and_keeps_paths_out_of_its_text
     assert parameters[:3] == [f"-DP0={work}", f"-DP1={work}/.git", f"-DP2={hooks}"]
     assert profile.index('(subpath (param "P1"))') < profile.index("(deny file-write* (subpath")
     assert "(remote ip)" not in profile
+
+
+@namespace_backends
+async def test_a_typed_command_that_the_sandbox_stopped_asks_when_it_is_typed_again(rig):
+    shell = rig.open(answer="once")
+    with greeter() as (_, port):
+        first = await shell.run(read_port(port), typed=True)
+        assert ("Enter it again" in first.output, rig.asked) == (True, [])
+        assert (await shell.run(read_port(port), typed=True)).output == "hello\n"
+        assert (await shell.run(read_port(port), typed=True)).exit_code == 1
+    assert rig.asked == ["network"]
+
+
+@namespace_backends
+async def test_installers_give_up_at_once_where_there_is_no_network(rig):
+    rig.open(answer="once", environ={"PATH": os.environ["PATH"]})
+    command = "echo $npm_config_fetch_retries$PIP_RETRIES$UV_HTTP_RETRIES"
+    assert [await rig.ok(command, network=on) for on in (False, True)] == ["010\n", "\n"]

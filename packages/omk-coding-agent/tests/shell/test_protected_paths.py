@@ -191,3 +191,15 @@ async def test_a_second_session_does_not_uncover_the_first_ones_placeholder(rig)
     assert (rig.workspace / ".omk").is_dir()
     await first.aclose()
     assert not (rig.workspace / ".omk").exists()
+
+
+@every_backend
+async def test_a_nested_repository_is_protected_but_not_a_clone_that_a_tool_made(rig):
+    for folder in ("services/api", "build/dependency"):
+        rig.git(f"init -q {folder}")
+    git_dir = rig.workspace / "services/api/.git"
+    before = [save(git_dir / name) for name in ("hooks", "config")]
+    await rig.shell.run("cd services/api; touch .git/hooks/pre-commit; git config core.pager x")
+    await rig.ok("git -C services/api commit -q --allow-empty -m first; git init -q new")
+    await rig.ok("rm -r build new")
+    assert [save(git_dir / name) for name in ("hooks", "config")] == before

@@ -26,12 +26,15 @@ _UNATTENDED = {
     "GIT_TERMINAL_PROMPT": "0",
     "SSH_ASKPASS_REQUIRE": "never",
 }
+# Without the network, npm would try again in silence for over a minute before it says why.
+# pip says why only when it tries again.
+_FEW_RETRIES = {"npm_config_fetch_retries": "0", "UV_HTTP_RETRIES": "0", "PIP_RETRIES": "1"}
 # Not XDG_CACHE_HOME: browsers, models and virtual environments installed there must stay in view.
 _CACHES = {
     "UV_CACHE_DIR": "uv",
     "PIP_CACHE_DIR": "pip",
     "npm_config_cache": "npm",
-    "npm_config_devdir": "node-gyp",
+    "npm_package_config_node_gyp_devdir": "node-gyp",
     "YARN_CACHE_FOLDER": "yarn",
     "BUN_INSTALL_CACHE_DIR": "bun",
     "COMPOSER_CACHE_DIR": "composer",
@@ -58,14 +61,14 @@ def without_secrets(
     }
 
 
-def sandboxed(
-    environ: Mapping[str, str], temp_dir: Path, cache: Path, *, network: bool
-) -> dict[str, str]:
+def sandboxed(environ: Mapping[str, str], cache: Path, *, network: bool) -> dict[str, str]:
     """Sends programs to the folders they can write, and away from what they cannot reach."""
     gone = {name.lower() for name in (*_UNREACHABLE, *_CACHES, *(() if network else _PROXIES))}
+    # For a node-gyp too old to know the other name. npm warns of this one whenever it is set.
+    old_node_gyp = {"npm_config_devdir": str(cache / "node-gyp")}
     return {
         **{name: value for name, value in environ.items() if name.lower() not in gone},
         **{name: str(cache / folder) for name, folder in _CACHES.items()},
-        **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(temp_dir)),
+        **(old_node_gyp if network else _FEW_RETRIES),
         "UV_LINK_MODE": "copy",  # a hard link cannot cross from the cache's mount
     }

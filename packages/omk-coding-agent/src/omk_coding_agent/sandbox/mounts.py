@@ -75,6 +75,12 @@ class MountPlanner:
             apply(view, path)
         return sorted(view.mounts.values(), key=lambda mount: mount[2])
 
+    def is_the_hosts(self, name: str) -> bool:
+        """Whether a command that named /tmp/`name` would be shown the host's entry."""
+        entry = f"/tmp/{name}"
+        taken = entry not in self._host_temp_entries and os.path.lexists(self._temp_dir / name)
+        return os.path.lexists(entry) and not taken
+
     def _protect(self, command: str, view: _View, path: str) -> None:
         if view.shows(path) != "rw":
             return

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from omk_agent_core.records import Record
@@ -19,6 +20,8 @@ from omk_coding_agent.sandbox.supervisor.baseline import (
     restore,
     save,
 )
+from omk_coding_agent.workspace.disk import real_path
+from omk_coding_agent.workspace.repository import git_controls, nested_repositories
 
 _GIT_CONTROLS = ("hooks", "config", "config.worktree", "commondir")
 
@@ -60,6 +63,7 @@ class Protection:
         links = [workspace / ".omk", workspace / ".git"]
         named = self._bounds.protected_paths()
         found = [*named, *filter(os.path.islink, links)]
+        found += [path for path in self._nested_controls if os.path.isdir(path.parent)]
         for folder in (workspace / ".git", *self._bounds.git_directories()):
             if os.path.isdir(folder) and not os.path.islink(folder):
                 found += [folder / name for name in _GIT_CONTROLS]
@@ -67,6 +71,12 @@ class Protection:
         self._seen = dict.fromkeys((*found, *earlier))
         opened = set(self._bounds.writable_roots()) - set(named)
         return [path for path in self._seen if path not in opened]
+
+    @cached_property
+    def _nested_controls(self) -> list[Path]:
+        """Found before the first writer runs: what commands clone later is theirs to remove."""
+        roots = nested_repositories(self._bounds.workspace)
+        return [real_path(path) for root in roots for path in git_controls(root)]
 
     def make_placeholders(self, policy: Policy) -> None:
         """An absent folder can be locked only by a mount, and a mount needs a folder."""

@@ -60,6 +60,8 @@ class Sandbox:
         self._permissions = bounds.permissions
         self.mode = mode
         self._whole_env = environment.unattended(environ, bounds.workspace)
+        if mode == "enforce":  # the model is told of $TMPDIR, and uses it outside the sandbox too
+            self._whole_env |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(bounds.temp_dir))
         self._safe_env = environment.without_secrets(self._whole_env, hide_env, pass_env)
         state_dir = Path(os.path.realpath(state_dir))
         self._cache = state_dir / "cache"
@@ -89,6 +91,10 @@ class Sandbox:
             summary = f"Commands are confined by {self.backend.name}."
         backend = self.backend
         return SandboxState(self.mode, backend.name, summary, backend.missing, self._unavailable)
+
+    def owns_in_tmp(self, name: str) -> bool:
+        """Whether commands find /tmp/`name` in the session's temp folder."""
+        return self.backend.namespaces and not self._planner.is_the_hosts(name)
 
     async def approve(self, command: str, wanted: Access) -> Access:
         """What the command gets, asking the user if need be; or `DeniedError`."""
@@ -250,8 +256,7 @@ class Sandbox:
         return Launch(argv=argv, env=env, cwd=cwd, network=True, mounts=None, landlock=None)
 
     def _launch(self, backend: Backend, argv: list[str], policy: Policy, cwd: str) -> Launch:
-        temp_dir = self._bounds.temp_dir
-        env = environment.sandboxed(self._safe_env, temp_dir, self._cache, network=policy.network)
+        env = environment.sandboxed(self._safe_env, self._cache, network=policy.network)
         launch = self._plain(argv, env)
         launch["network"], launch["cwd"] = policy.network, cwd
         if backend == backends.NAMESPACES:

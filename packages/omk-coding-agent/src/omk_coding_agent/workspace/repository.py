@@ -2,7 +2,9 @@
 
 import os
 import re
+from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from omk_coding_agent.workspace.disk import real_path
@@ -11,6 +13,10 @@ from omk_coding_agent.workspace.disk import real_path
 _GIT_CONTROL_FILES = ("hooks", "config", "config.worktree", "commondir", "gitdir")
 _WORK_TREE = re.compile(r"^\s*worktree\s*=\s*(.*\S)", re.M)
 _GIT_CONFIG_PATH = re.compile(r'^\s*(hookspath|path)\s*=\s*"?([^"#;\n]*[^"#;\s])', re.I | re.M)
+MAX_SEARCHED_ENTRIES = 20_000
+MAX_NESTED_REPOSITORIES = 50
+# Tools clone into these, and must be able to remove what they cloned.
+_MADE_BY_TOOLS = re.compile(r"\..*|node_modules|_?build.*|_?deps|target|venv|site-packages")
 
 
 def repository_root(workspace: Path) -> Path:
@@ -19,12 +25,27 @@ def repository_root(workspace: Path) -> Path:
     return next((folder for folder in folders if os.path.lexists(folder / ".git")), workspace)
 
 
+def nested_repositories(workspace: Path) -> list[Path]:
+    """The work trees below `workspace`, nearest first, as far as a short search finds them."""
+    found: list[Path] = []
+    waiting, searched = deque([str(workspace)]), 0
+    while waiting and searched < MAX_SEARCHED_ENTRIES:
+        with suppress(OSError), os.scandir(waiting.popleft()) as entries:
+            for entry in entries:
+                searched += 1
+                if entry.is_dir(follow_symlinks=False) and not _MADE_BY_TOOLS.fullmatch(entry.name):
+                    waiting.append(entry.path)
+                    if os.path.exists(f"{entry.path}/.git"):
+                        found.append(Path(entry.path))
+    return found[:MAX_NESTED_REPOSITORIES]
+
+
 def git_directories(root: Path) -> Iterator[Path]:
     """The work tree's own git directory, then the one it shares with other worktrees."""
     own = root / ".git"
     if own.is_file():
         own = root / _text(own).removeprefix("gitdir:").strip()
-    if (own / "HEAD").is_file():
+    if os.path.isfile(own / "HEAD"):
         yield real_path(own)
         if common := _text(own / "commondir").strip():
             yield real_path(own / common)
@@ -66,4 +87,7 @@ def _module_directories(git_dir: Path) -> Iterator[Path]:
 
 
 def _text(path: Path) -> str:
-    return os.fsdecode(path.read_bytes()) if path.is_file() else ""
+    with suppress(PermissionError):  # another user's repository
+        if path.is_file():
+            return os.fsdecode(path.read_bytes())
+    return ""

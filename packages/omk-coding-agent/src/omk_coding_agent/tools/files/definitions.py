@@ -1,15 +1,17 @@
 """What the model and the scheduler are told about each file tool."""
 
 import json
+import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from omk_agent_core.claims import Claim, Claims
+from omk_agent_core.messages import Text
 from omk_agent_core.paths import resolve_path
 from omk_agent_core.records import JsonObject
-from omk_agent_core.tools import Tool, ToolContext, ToolResult
+from omk_agent_core.tools import Tool, ToolContext, ToolError, ToolResult
 from omk_coding_agent.bounds import Access, Bounds
 from omk_coding_agent.tools.files import read, search, write
 from omk_coding_agent.tools.files.images import ImagePolicy
@@ -20,6 +22,11 @@ from omk_coding_agent.workspace.disk import real_path
 
 _FILE = string("Relative to the working folder, or absolute", non_empty=True)
 _FOLDER = string("Default: the working folder")
+_TEMP_VARIABLE = re.compile(r"\$(TMPDIR|\{TMPDIR\})(/|$)")
+_NOT_THE_REAL_TMP = (
+    "This /tmp is private and ends with the session. To leave a file in the user's /tmp, run bash "
+    'with write: ["/tmp"] and copy it from $TMPDIR.'
+)
 _EDITS = {
     "type": "array",
     "minItems": 1,
@@ -33,10 +40,12 @@ def file_tools(
     auto_resize_images: bool = True,
     block_images: bool = False,
     seen: SeenFiles | None = None,
+    locate: Callable[[Path], Path] = lambda path: path,
 ) -> list[Tool]:
+    """`locate` is `Shell.locate`, so that a path means the same here as in a command."""
     seen = seen or SeenFiles()
     images = ImagePolicy(auto_resize_images, block_images)
-    define = partial(_define, bounds)
+    define = partial(_define, bounds, locate)
     return [
         define(
             "read",
@@ -104,22 +113,33 @@ def file_tools(
 
 def _define(
     bounds: Bounds,
+    locate: Callable[[Path], Path],
     name: str,
     description: str,
     parameters: JsonObject,
     run: Callable[[Target, JsonObject], Awaitable[ToolResult]],
     access: Access = "read",
 ) -> Tool:
+    def named(args: JsonObject, cwd: Path) -> Path:
+        written = str(args.get("path") or "")
+        if variable := _TEMP_VARIABLE.match(written):
+            written = f"{bounds.temp_dir}/{written[variable.end() :]}"
+        return resolve_path(written if written.strip() else ".", cwd)
+
     async def execute(args: JsonObject, context: ToolContext) -> ToolResult:
         with explained(args.get("path") or "."):
-            path = _path(args, context.cwd)
+            shown = named(args, context.cwd)
+            path = locate(shown)
             real = await (bounds.check_write if access == "write" else bounds.check_read)(path)
             if name == "edit":  # its errors and its diff show the file
                 await bounds.check_read(path)
-            return await run(Target.of(path, real, context.cwd), args)
+            result = await run(Target.of(shown, real, context.cwd), args)
+        if name == "write" and path != shown:
+            return ToolResult((*result.content, Text(f"[{_NOT_THE_REAL_TMP}]")), result.details)
+        return result
 
     def claims(args: JsonObject, cwd: Path) -> Claims:
-        path = _path(args, cwd)
+        path = locate(named(args, cwd))
         # What a search sees also depends on the ignore files above it.
         above = path.parents if name in ("grep", "find") else ()
         paths = [path, *(folder / ".gitignore" for folder in above)]
@@ -127,8 +147,8 @@ def _define(
 
     def needs_no_approval(args: JsonObject) -> bool:
         try:
-            return bounds.reads_freely(real_path(_path(args, bounds.workspace)))
-        except ValueError:
+            return bounds.reads_freely(real_path(locate(named(args, bounds.workspace))))
+        except (ValueError, OSError, ToolError):  # running it will say what is wrong
             return False
 
     return Tool(
@@ -140,11 +160,6 @@ def _define(
         resource_claims=claims,
         side_effect_free=needs_no_approval if access == "read" else False,
     )
-
-
-def _path(args: JsonObject, cwd: Path) -> Path:
-    written = str(args.get("path") or "")
-    return resolve_path(written if written.strip() else ".", cwd)
 
 
 def _as_edit_list(args: JsonObject) -> JsonObject:

@@ -38,10 +38,14 @@ async def list_files(root: Path, options: Sequence[str], names: Sequence[str]) -
     return os.fsdecode(b"\0" + output[:-1]).split("\0./")[1:]
 
 
-async def run(folder: Path, arguments: Sequence[str]) -> AsyncGenerator[bytes]:
+async def run(
+    folder: Path, arguments: Sequence[str], descriptors: Sequence[int] = ()
+) -> AsyncGenerator[bytes]:
     """Its output as it comes. Closing the generator ends the process."""
     command = [executable(), "--no-config", "--no-messages", "--no-ignore-messages", *arguments]
-    process = await anyio.open_process(command, cwd=folder, stdin=subprocess.DEVNULL)
+    process = await anyio.open_process(
+        command, cwd=folder, stdin=subprocess.DEVNULL, pass_fds=descriptors
+    )
     assert process.stdout
     assert process.stderr
     try:

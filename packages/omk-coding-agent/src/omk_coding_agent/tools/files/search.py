@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
-from contextlib import aclosing
+from contextlib import ExitStack, aclosing, suppress
 from itertools import islice
 from pathlib import Path
 
@@ -25,7 +25,9 @@ LS_LIMIT = 500
 _MAX_COLUMNS = 500
 _RAW_BYTES = 16 * MAX_BYTES
 """This much of ripgrep's output is more than a result can show."""
-_OUTPUT_LINE = rb"\./([^\0]*)\0(\d+)([:-])(.*)\n"
+_OPEN_AT_ONCE = 32
+"""Sixteen searches in parallel stay within the usual limit of 1024 open files."""
+_OUTPUT_LINE = rb"/dev/fd/(\d+)\0(\d+)([:-])(.*)\n"
 
 
 async def grep(bounds: Bounds, target: Target, args: JsonObject) -> ToolResult:
@@ -103,31 +105,45 @@ async def _matching_lines(
     root: Path, shown: dict[str, str], pattern: list[str], context: int, limit: int
 ) -> tuple[list[str], bool]:
     """The lines of the first `limit` matches in the files `shown`, and whether more follow."""
-    if not shown:
-        return [], False
     layout = "--threads=1 --text --null --with-filename --line-number --no-context-separator"
     options = [*layout.split(), f"--context={context}", f"--max-count={limit + 1}", *pattern]
-    options += [f"--max-columns={4 * _MAX_COLUMNS + 4}", "--max-columns-preview"]
-    output = b""
-    files = [f"./{file}" for file in shown]
-    async with aclosing(ripgrep.run(root, [*options, "--", *files])) as chunks:
-        async for chunk in chunks:
-            output += chunk
-            if len(output) > _RAW_BYTES:
-                break
+    options += [f"--max-columns={4 * _MAX_COLUMNS + 4}", "--max-columns-preview", "--"]
     lines: list[str] = []
     matches = last_match = 0
-    for row in re.finditer(_OUTPUT_LINE, output):
-        mark = row[3].decode()
-        if mark == ":":
-            if matches == limit:
-                return lines[: last_match + context], True
-            matches, last_match = matches + 1, len(lines) + 1
-        text = row[4].removesuffix(b"\r").decode(errors="replace")
-        if len(text) > _MAX_COLUMNS:
-            text = f"{text[:_MAX_COLUMNS]} [cut: read shows the whole line]"
-        lines.append(f"{shown[os.fsdecode(row[1])]}{mark}{int(row[2])}{mark} {text}")
-    return lines, len(output) > _RAW_BYTES
+    files = list(shown)
+    for start in range(0, len(files), _OPEN_AT_ONCE):
+        output, opened = await _search_opened(root, files[start : start + _OPEN_AT_ONCE], options)
+        for row in re.finditer(_OUTPUT_LINE, output):
+            mark = row[3].decode()
+            if mark == ":":
+                if matches == limit:
+                    return lines[: last_match + context], True
+                matches, last_match = matches + 1, len(lines) + 1
+            text = row[4].removesuffix(b"\r").decode(errors="replace")
+            if len(text) > _MAX_COLUMNS:
+                text = f"{text[:_MAX_COLUMNS]} [cut: read shows the whole line]"
+            lines.append(f"{shown[opened[int(row[1])]]}{mark}{int(row[2])}{mark} {text}")
+        if len(output) > _RAW_BYTES or len(lines) > MAX_LINES:
+            return lines, True
+    return lines, False
+
+
+async def _search_opened(
+    root: Path, files: list[str], options: list[str]
+) -> tuple[bytes, dict[int, str]]:
+    """Ripgrep gets descriptors: by name, it would follow a link swapped in since the check."""
+    output, opened = b"", {}
+    with ExitStack() as closing:
+        for file in files:
+            with suppress(FileNotFoundError, NotADirectoryError):  # gone since it matched
+                opened[closing.enter_context(open_file(root / file)).fileno()] = file
+        paths = [f"/dev/fd/{descriptor}" for descriptor in opened] or [os.devnull]
+        async with aclosing(ripgrep.run(Path("/"), [*options, *paths], list(opened))) as chunks:
+            async for chunk in chunks:
+                output += chunk
+                if len(output) > _RAW_BYTES:
+                    break
+    return output, opened
 
 
 def _folders(files: list[str]) -> set[str]:

@@ -19,7 +19,7 @@ from omk_coding_agent.sandbox.session import Sandbox
 from omk_coding_agent.tools.output import with_notes
 from omk_coding_agent.tools.shell.capture import Capture
 from omk_coding_agent.tools.shell.gate import pass_gate
-from omk_coding_agent.tools.shell.hints import explain
+from omk_coding_agent.tools.shell.hints import explain, second_try
 from omk_coding_agent.tools.shell.jobs import Jobs
 from omk_coding_agent.tools.shell.result import Admission, Outcome, ShellResult
 
@@ -50,6 +50,7 @@ class Executor:
         self._prefix = f"{prefix}\n" if prefix else ""
         self._assume_yes = assume_yes
         self._jobs = Jobs(bounds.temp_dir)
+        self._second_tries: dict[str, Access] = {}
 
     async def pass_gate(self, command: str) -> None:
         _check_text(command)
@@ -64,10 +65,12 @@ class Executor:
         stop: anyio.Event | None,
         admission: Admission = nullcontext,
         *,
-        past_gate: bool = False,
+        typed: bool = False,
     ) -> Outcome:
         bounds = self._bounds
-        if not past_gate:
+        if typed:
+            wanted = self._second_tries.pop(command, wanted)
+        else:
             await self.pass_gate(command)
         access = await self.sandbox.approve(command, wanted)
         await self._jobs.refresh()
@@ -89,9 +92,14 @@ class Executor:
             "job": self._jobs.add(command, process) if process.running else None,
             "sandbox": self._record(backend.name, access),
         }
+        hint = explain(command, excerpt.text, exit_code, access, backend)
+        if typed and not wanted.scope:
+            wider, hint = second_try(hint if exit_code != 0 else "")
+            if wider:
+                self._second_tries[command] = wider
         notes = [
             *self._restorations(),
-            explain(command, excerpt.text, exit_code, access, backend),
+            hint,
             f"Still running as job {details['job']}: see the jobs tool." if details["job"] else "",
         ]
         result = ShellResult(

@@ -54,6 +54,22 @@ _ASK_TO_LEAVE = (
     "needed, run it again with unsandboxed: true to ask the user."
 )
 
+_WIDER = {
+    _ASK_TO_LEAVE: (Access(unsandboxed=True), "outside the sandbox"),
+    _ASK_TO_WRITE: (Access(unsandboxed=True), "outside the sandbox"),
+    _ASK_FOR_NETWORK: (Access(network=True), "with the network"),
+    _ASK_FOR_PORT: (Access(network=True), "with the network and your machine's localhost"),
+    _ASK_FOR_GIT_CONFIG: (Access(git_config=True), "with git's configuration writable"),
+}
+
+
+def second_try(explanation: str) -> tuple[Access | None, str]:
+    """A user who types a command has no argument to pass, and asks by typing it again."""
+    for hint, (access, how) in _WIDER.items():
+        if hint in explanation:
+            return access, f"The sandbox may be the cause. Enter it again to run it {how}."
+    return None, explanation
+
 
 def explain(
     command: str, output: str, exit_code: int | None, access: Access, backend: Backend

@@ -47,9 +47,9 @@ def bash_description(*, sandboxed: bool) -> str:
         "the whole saved to a file. End a command with & to leave it running as a background job."
     )
     bounds = (
-        " It runs in a sandbox: it can write only to the working folder and $TMPDIR (use that, "
-        "not /tmp), and reach only the servers that commands started. Ask the user for more only "
-        "when it is needed."
+        " It runs in a sandbox: it can write only to the working folder and $TMPDIR, and reach "
+        "only the servers that commands started. What you put in $TMPDIR or /tmp is private and "
+        "ends with the session. Ask the user for more only when it is needed."
     )
     return description + bounds if sandboxed else description
 

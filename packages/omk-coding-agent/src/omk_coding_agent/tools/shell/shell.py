@@ -17,7 +17,7 @@ from omk_agent_core.tools import Tool, ToolContext, ToolError, ToolResult
 from omk_coding_agent.bounds import Bounds
 from omk_coding_agent.permissions import DeniedError
 from omk_coding_agent.sandbox.backends import SandboxState, candidates, parse_mode
-from omk_coding_agent.sandbox.policy import Access
+from omk_coding_agent.sandbox.policy import Access, within
 from omk_coding_agent.sandbox.scope import Scope
 from omk_coding_agent.tools.shell import schemas
 from omk_coding_agent.tools.shell.result import Admission, ShellResult
@@ -68,9 +68,8 @@ class Shell:
 
     def within(self, scope: Scope) -> "Shell":
         """A shell in the same sandbox, with jobs of its own, whose commands keep to `scope`."""
-        child = copy(self)
-        child.__dict__.pop("_executor", None)
-        child._parent, child._scope = self, scope
+        child = self._derive(parent=self)
+        child._scope = scope
         return child
 
     def tools(self) -> list[Tool]:
@@ -92,17 +91,16 @@ class Shell:
         on_output: Callable[[str], None] | None = None,
         timeout: float | None = None,
         stop: anyio.Event | None = None,
-        past_gate: bool = False,
+        typed: bool = False,
     ) -> ShellResult:
         """Run a command of the user's, through the same gate and sandbox as the model's.
 
         `on_output` gets the end of the output so far. Raises `DeniedError` if the command is
-        refused, and `ToolError` if it cannot start.
+        refused, and `ToolError` if it cannot start. A `typed` command has been through `pass_gate`
+        already; if the sandbox makes it fail, the same command asks for more the next time.
         """
         access = Access(scope=self._scope)
-        outcome = await self._executor.run(
-            command, access, on_output, timeout, stop, past_gate=past_gate
-        )
+        outcome = await self._executor.run(command, access, on_output, timeout, stop, typed=typed)
         return outcome.result
 
     async def pass_gate(self, command: str) -> None:
@@ -114,12 +112,23 @@ class Shell:
 
         Its commands can write to `state_dir / "cache"`.
         """
-        other, bounds = copy(self), self._bounds
-        other.__dict__.pop("_executor", None)
+        other, bounds = self._derive(parent=None), self._bounds
         other._bounds = Bounds(bounds.workspace, bounds.agent_dir, temp_dir, bounds.permissions)
         other._bounds.barriers = bounds.barriers
         other._state_dir, other._environ = state_dir, {**self._environ, **variables}
         return other
+
+    def locate(self, path: Path) -> Path:
+        """Where the file is that commands know as `path`: their /tmp is the session's own."""
+        if path.parts[:2] != ("/", "tmp") or within(path, self._bounds.writable_roots()):
+            return path
+        if self._mode != "enforce":
+            return path
+        temp_dir, name = self._bounds.temp_dir, "".join(path.parts[2:3])
+        only_the_hosts = os.path.lexists(f"/tmp/{name}") and not os.path.lexists(temp_dir / name)
+        if only_the_hosts or not self._executor.sandbox.owns_in_tmp(name):
+            return path
+        return temp_dir.joinpath(*path.parts[2:])
 
     def describe(self) -> SandboxState:
         """Starts the sandbox to find out."""
@@ -139,6 +148,13 @@ class Shell:
                     executor.sandbox.settle()
                 else:
                     await executor.sandbox.aclose()
+
+    def _derive(self, parent: "Shell | None") -> "Shell":
+        """A copy that has run nothing. It shares the sandbox of `parent`, or starts its own."""
+        other = copy(self)
+        other.__dict__.pop("_executor", None)
+        other._parent = parent
+        return other
 
     @cached_property
     def _executor(self) -> "Executor":
