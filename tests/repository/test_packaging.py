@@ -21,9 +21,22 @@ PROJECTS = {
 DEPENDENCIES = {
     "okf-harness-cli": ["click", "msgspec", "okf-harness-core"],
     "okf-harness-cli[convert]": ["okf-harness-core[convert]"],
+    "okf-harness-cli[languages]": ["okf-harness-core[languages]"],
     "okf-harness-cli[mcp]": ["mcp"],
-    "okf-harness-core": ["ada-url", "msgspec", "pyromark", "pystemmer", "pyyaml"],
+    "okf-harness-core": [
+        "ada-url",
+        "msgspec",
+        "pyromark",
+        "pystemmer",
+        "pyyaml",
+        "tree-sitter",
+        "tree-sitter-python",
+    ],
     "okf-harness-core[convert]": ["html-to-markdown", "mammoth", "pypdfium2", "w3lib"],
+    "okf-harness-core[languages]": [
+        f"tree-sitter-{name}"
+        for name in "c c-sharp cpp go java javascript ruby rust typescript".split()
+    ],
     "omk-adaptorch-wpl": ["anyio", "omk-protocol", "pydantic"],
     "omk-adaptorch-wpl[mcp]": ["mcp"],
     "omk-agent-core": [
@@ -44,6 +57,7 @@ DEPENDENCIES = {
         "markdownify",
         "mcp",
         "msgspec",
+        "okf-harness-core[languages]",
         "omk-agent-core",
         "omk-protocol",
         "pillow",

@@ -6,6 +6,7 @@ import click
 
 from okf_harness_cli.commands import (
     agents,
+    anchors,
     history,
     ingest,
     keeping,
@@ -30,7 +31,7 @@ def okfh() -> None:
     """
 
 
-for _module in (agents, history, ingest, keeping, launch, reading, sources, upkeep):
+for _module in (agents, anchors, history, ingest, keeping, launch, reading, sources, upkeep):
     for _command in _module.COMMANDS:
         okfh.add_command(_command)
 

@@ -4,18 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from okf_harness_core.anchors.frontmatter import anchors_block
+    from okf_harness_core.anchors.model import Anchor, AnchorError, Span
+    from okf_harness_core.anchors.source import SourceFile
     from okf_harness_core.config import Config, ConfigError
     from okf_harness_core.doctor import Diagnosis, diagnose
     from okf_harness_core.errors import OkfError
+    from okf_harness_core.folder import Folder
     from okf_harness_core.guidance.bootstrap import HostChange, HostSkill, HostStatus
     from okf_harness_core.guidance.install import Installation
     from okf_harness_core.ingest.abort import AbortedIngest
     from okf_harness_core.ingest.finish import IngestVerdict
     from okf_harness_core.ingest.plan import IngestPlan
+    from okf_harness_core.keeping.anchoring import Anchoring
     from okf_harness_core.keeping.results import Edit, Import, Move, Repair
     from okf_harness_core.ledger import Acknowledgement, Revision, Statement, Withdrawal
     from okf_harness_core.manifest import Source
     from okf_harness_core.pin import Pin
+    from okf_harness_core.reading.anchored import RankedPage, StoredPage
     from okf_harness_core.reading.links import Links
     from okf_harness_core.reading.results import (
         CheckReport,
@@ -43,18 +49,24 @@ if TYPE_CHECKING:
     from okf_harness_core.workspace import Workspace
 
 _EXPORTS = {
+    "anchors.frontmatter": ("anchors_block",),
+    "anchors.model": ("Anchor", "AnchorError", "Span"),
+    "anchors.source": ("SourceFile",),
     "config": ("Config", "ConfigError"),
     "doctor": ("Diagnosis", "diagnose"),
     "errors": ("OkfError",),
+    "folder": ("Folder",),
     "guidance.bootstrap": ("HostChange", "HostSkill", "HostStatus"),
     "guidance.install": ("Installation",),
     "ingest.abort": ("AbortedIngest",),
     "ingest.finish": ("IngestVerdict",),
     "ingest.plan": ("IngestPlan",),
+    "keeping.anchoring": ("Anchoring",),
     "keeping.results": ("Edit", "Import", "Move", "Repair"),
     "ledger": ("Acknowledgement", "Revision", "Statement", "Withdrawal"),
     "manifest": ("Source",),
     "pin": ("Pin",),
+    "reading.anchored": ("RankedPage", "StoredPage"),
     "reading.links": ("Links",),
     "reading.results": (
         "CheckReport",
@@ -86,6 +98,9 @@ __all__ = [
     "VERSION",
     "AbortedIngest",
     "Acknowledgement",
+    "Anchor",
+    "AnchorError",
+    "Anchoring",
     "Change",
     "CheckReport",
     "Completion",
@@ -97,6 +112,7 @@ __all__ = [
     "Evidence",
     "EvidenceItem",
     "FetchLimits",
+    "Folder",
     "Graph",
     "GraphReport",
     "HostChange",
@@ -112,6 +128,7 @@ __all__ = [
     "Notice",
     "OkfError",
     "Pin",
+    "RankedPage",
     "ReadResult",
     "Registration",
     "Repair",
@@ -124,12 +141,16 @@ __all__ = [
     "SearchResult",
     "Source",
     "SourceDiff",
+    "SourceFile",
     "SourceText",
+    "Span",
     "Statement",
     "Status",
+    "StoredPage",
     "Survey",
     "Withdrawal",
     "Workspace",
+    "anchors_block",
     "diagnose",
     "to_wire",
 ]

@@ -28,9 +28,15 @@ class Config(Record, frozen=True):
     raw_sources: str
     manifest: str
     max_files_changed_per_ingest: int
+    bare: Path | None = None
+    """Set for a bare folder of pages, to where its `.okfh/` goes. `root` is then its repository."""
 
     def beside_manifest(self, name: str) -> str:
         return posixpath.join(posixpath.dirname(self.manifest), name)
+
+
+Place: TypeAlias = Path | Config
+"""What can be read: a workspace's root, or the settings that stand for a bare folder."""
 
 
 class ConfigError(OkfError):

@@ -50,6 +50,8 @@ def next_step(root: Path, state: Status) -> str:
         return "Mend the conformance findings of okfh check; there is no evidence until then."
     if state.check.status == "needs_attention":
         return "Deal with the findings of okfh check before you rely on the pages they name."
+    if not is_workspace(root):
+        return 'Ask the pages: okfh evidence --folder <folder> "<question>"'
     sources = read_manifest(load_config(root)).sources.values()
     if not sources:
         return "Register a source: okfh source add <path-or-url>"

@@ -6,22 +6,24 @@ Each method imports what it needs, because a command line pays for imports on ev
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 
-from okf_harness_core.config import find_root, is_workspace
+from okf_harness_core.config import Place, find_root, is_workspace
 from okf_harness_core.errors import OkfError
 from okf_harness_core.handle import StrPath, absent, reporting
 from okf_harness_core.intake import Intake
 
 if TYPE_CHECKING:
     from okf_harness_core.guidance.install import Installation
+    from okf_harness_core.keeping.anchoring import Anchoring
     from okf_harness_core.keeping.results import Import, Move, Repair
     from okf_harness_core.pin import Pin
+    from okf_harness_core.reading.anchored import RankedPage, StoredPage
     from okf_harness_core.reading.links import Links
     from okf_harness_core.reading.results import (
         BudgetPreset,
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
         GraphReport,
         Progress,
         ReadResult,
+        Seal,
         SearchResult,
         Survey,
     )
@@ -86,15 +89,14 @@ class Workspace(Intake):
         """The check together with the page counts, in one pass."""
         from okf_harness_core.reading.check import survey
 
-        self._existing("WORKSPACE_NOT_INITIALIZED")
-        return survey(self._settled(), progress=self._progress)
+        return survey(self._place("WORKSPACE_NOT_INITIALIZED"), progress=self._progress)
 
     def search(
         self, query: str, *, limit: int = 10, include_sealed: bool = False
     ) -> Reply[SearchResult]:
         from okf_harness_core.reading.search import search
 
-        root = self._settled()
+        root = self._place()
         return search(
             root, query, limit=limit, include_sealed=include_sealed, progress=self._progress
         )
@@ -113,7 +115,7 @@ class Workspace(Intake):
         from okf_harness_core.reading.read import read
 
         return read(
-            self._settled(),
+            self._place(),
             target,
             section=section,
             section_id=section_id,
@@ -130,33 +132,34 @@ class Workspace(Intake):
         """Bounded excerpts that bear on the question, from pages whose sources still hold."""
         from okf_harness_core.reading.evidence import evidence
 
-        root = self._settled()
+        root = self._place()
         return evidence(root, question, budget=budget, max_chars=max_chars, progress=self._progress)
 
     def links(self, target: str, *, include_sealed: bool = False) -> Reply[Links]:
         """The links of a page, and the links to it."""
         from okf_harness_core.reading.links import links
 
-        root = self._settled()
+        root = self._place()
         return links(root, target, include_sealed=include_sealed, progress=self._progress)
 
     def graph(self) -> Graph:
         from okf_harness_core.reading.graph import graph
 
-        return graph(self._settled(), progress=self._progress)
+        return graph(self._place(), progress=self._progress)
 
     def write_graph(self, *, dry_run: bool = False) -> GraphReport:
         """Write the backlinks file and the HTML report."""
         from okf_harness_core.lock import write_lock
         from okf_harness_core.reading.graph import write_graph
 
-        root = self._settled()
+        place = self._place()
+        root = place if isinstance(place, Path) else place.bare or place.root
         with ExitStack() as held:
             # Both files can be made again, so a cache that cannot hold the lock is no obstacle.
             with suppress(OSError, OkfError):
                 if not dry_run:
                     held.enter_context(write_lock(root))
-            return write_graph(root, dry_run=dry_run, progress=self._progress)
+            return write_graph(place, root, dry_run=dry_run, progress=self._progress)
 
     def import_folder(
         self, folder: StrPath, *, into: str | None = None, dry_run: bool = False
@@ -182,6 +185,55 @@ class Workspace(Intake):
         with self._writing("WORKSPACE_WRITE_FAILED", dry_run):
             root = self._settled() if dry_run else self.root
             return move(root, source, target, dry_run, self._progress)
+
+    def seals(self) -> list[Seal]:
+        """What is withheld now, and why."""
+        from okf_harness_core.reading.seals import Support
+        from okf_harness_core.reading.wiki import with_wiki
+
+        return with_wiki(self._place(), self._progress, lambda wiki: Support(wiki).seals)
+
+    def pages(self, ids: Collection[str] | None = None) -> list[StoredPage]:
+        """Whole concepts, all or those named, each with its anchors and its seal if it has one."""
+        from okf_harness_core.reading.anchored import stored_pages
+        from okf_harness_core.reading.wiki import with_wiki
+
+        return with_wiki(self._place(), self._progress, lambda wiki: stored_pages(wiki, ids))
+
+    def fresh_pages(
+        self, query: str, admits: Callable[[str, str], bool] = lambda _id, _sha256: True
+    ) -> list[RankedPage]:
+        """The best matches that are neither sealed nor expired, and that `admits` lets pass."""
+        from okf_harness_core.reading.anchored import fresh_pages
+        from okf_harness_core.reading.wiki import with_wiki
+
+        return with_wiki(self._place(), self._progress, lambda w: fresh_pages(w, query, admits))
+
+    def anchor(
+        self,
+        target: str,
+        add: Sequence[str] = (),
+        *,
+        remove: Sequence[str] = (),
+        accept: bool = False,
+        dry_run: bool = False,
+    ) -> Anchoring:
+        """Bind a page to spans, fill in missing digests and record moves.
+
+        `accept` says that the page still holds for the symbols and files that have changed.
+        """
+        from okf_harness_core.keeping.anchoring import anchor_page
+
+        with reporting("WORKSPACE_WRITE_FAILED"), self._changing_pages(dry_run):
+            config = self.config() if isinstance(place := self._place(), Path) else place
+            return anchor_page(config, target, add, remove, accept, dry_run)
+
+    def _place(self, code: str = "WORKSPACE_NOT_FOUND") -> Place:
+        self._existing(code)
+        return self._settled()
+
+    def _changing_pages(self, dry_run: bool) -> AbstractContextManager[object]:
+        return self._writing("WORKSPACE_WRITE_FAILED", dry_run)
 
     def checkpoint(self, judgment: str) -> Completion:
         """Record everything that Git does not ignore as one completion."""

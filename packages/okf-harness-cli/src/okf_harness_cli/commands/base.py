@@ -64,12 +64,42 @@ def in_workspace(handler: Handler) -> Callable[..., int]:
     @workspace_option
     @functools.wraps(handler)
     def located(envelope: Envelope, workspace: str | None, **arguments: Any) -> Outcome:
-        with ProgressLine() as progress:
-            if workspace is None:
-                found = Workspace.find(progress=progress)
-            else:
-                found = Workspace(workspace, progress=progress)
-            envelope.workspace = found.root
-            return handler(found, **arguments)
+        return _run(handler, envelope, workspace, None, arguments)
 
     return enveloped(located)
+
+
+def in_workspace_or_folder(handler: Handler) -> Callable[..., int]:
+    """As `in_workspace`, for a command that needs only pages."""
+
+    @workspace_option
+    @click.option("--folder", metavar="PATH", help="A bare folder of pages, not a workspace.")
+    @functools.wraps(handler)
+    def located(
+        envelope: Envelope, workspace: str | None, folder: str | None, **arguments: Any
+    ) -> Outcome:
+        return _run(handler, envelope, workspace, folder, arguments)
+
+    return enveloped(located)
+
+
+def _run(
+    handler: Handler,
+    envelope: Envelope,
+    workspace: str | None,
+    folder: str | None,
+    arguments: dict[str, Any],
+) -> Outcome:
+    with ProgressLine() as progress:
+        if folder is not None:
+            from okf_harness_core.folder import Folder
+
+            if workspace is not None:
+                raise click.UsageError("Give --workspace or --folder, not both.")
+            found: Workspace = Folder(folder, progress=progress)
+        elif workspace is None:
+            found = Workspace.find(progress=progress)
+        else:
+            found = Workspace(workspace, progress=progress)
+        envelope.workspace = found.root
+        return handler(found, **arguments)

@@ -2,7 +2,12 @@
 
 import click
 
-from okf_harness_cli.commands.base import dry_run_option, in_workspace, workspace_option
+from okf_harness_cli.commands.base import (
+    dry_run_option,
+    in_workspace,
+    in_workspace_or_folder,
+    workspace_option,
+)
 from okf_harness_cli.envelope import Envelope, Outcome
 from okf_harness_cli.text import keeping as text
 from okf_harness_core.errors import OkfError
@@ -45,7 +50,7 @@ def mv(workspace: Workspace, source: str, target: str, dry_run: bool) -> Outcome
 
 
 @click.command()
-@in_workspace
+@in_workspace_or_folder
 @click.argument("target")
 @click.option("--include-sealed", is_flag=True, help="Show the links of withheld pages too.")
 def links(workspace: Workspace, target: str, include_sealed: bool) -> Outcome:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from okf_harness_cli.commands.base import dry_run_option, in_workspace
+from okf_harness_cli.commands.base import dry_run_option, in_workspace, in_workspace_or_folder
 from okf_harness_cli.envelope import Outcome
 from okf_harness_cli.text import reading as text
 from okf_harness_cli.text.keeping import repaired
@@ -36,7 +36,7 @@ def status(workspace: Workspace) -> Outcome:
 
 
 @click.command()
-@in_workspace
+@in_workspace_or_folder
 @click.option("--fix", is_flag=True, help="First make the mechanical repairs, and mend indexes.")
 @dry_run_option
 def check(workspace: Workspace, fix: bool, dry_run: bool) -> Outcome:
@@ -56,7 +56,7 @@ def check(workspace: Workspace, fix: bool, dry_run: bool) -> Outcome:
 
 
 @click.command()
-@in_workspace
+@in_workspace_or_folder
 @click.argument("query", nargs=-1, required=True)
 @click.option("--limit", default=10, metavar="N", help="How many pages, from 1 to 50. Default: 10.")
 @_include_sealed
@@ -71,7 +71,7 @@ def search(workspace: Workspace, query: tuple[str, ...], **options: Any) -> Outc
 
 
 @click.command()
-@in_workspace
+@in_workspace_or_folder
 @click.argument("target")
 @click.option("--section", metavar="HEADING", help="One section, by its heading.")
 @click.option("--section-id", metavar="ID", help="One section, by its ID in the outline.")
@@ -93,7 +93,7 @@ def read(workspace: Workspace, target: str, **options: Any) -> Outcome:
 
 
 @click.command()
-@in_workspace
+@in_workspace_or_folder
 @click.argument("question", nargs=-1, required=True)
 @click.option("--budget", default="standard", metavar="SIZE", help="compact, standard or large.")
 @click.option("--max-chars", metavar="N", help="A budget of your own for the excerpts.")
@@ -117,7 +117,7 @@ def evidence(
 
 
 @click.command()
-@in_workspace
+@in_workspace_or_folder
 @click.option("--open", "show", is_flag=True, help="Open the report in a browser.")
 @dry_run_option
 def graph(workspace: Workspace, show: bool, dry_run: bool) -> Outcome:

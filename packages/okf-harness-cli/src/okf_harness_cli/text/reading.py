@@ -89,7 +89,8 @@ def _item(item: EvidenceItem) -> Iterator[str]:
     yield from lines_of(item.excerpt, "    | ")
     for source in item.provenance.sources:
         yield f"    Source: {source.original} ({source.id})"
-    if not item.provenance.sources:
+    yield from (f"    Anchor: {span}" for span in item.provenance.anchors)
+    if not item.provenance.sources and not item.provenance.anchors:
         yield "    No registered source."
     if item.warnings:
         yield "    May be out of date: see the warnings."

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import msgspec
 
 from okf_harness_core.documents.page import Conventions
+from okf_harness_core.index.spans import AnchoredFiles
 from okf_harness_core.index.sweep import UNTRUSTED, Tree, stamp_of_file
 
 Progress: TypeAlias = Callable[[int, int], None]
@@ -18,10 +19,16 @@ class Disk:
     """The stamps of the wiki's pages, and of the files whose digests are wanted."""
 
     def __init__(
-        self, root: Path, wiki_root: str, hashed: Iterable[str], progress: Progress | None
+        self,
+        root: Path,
+        wiki_root: str,
+        hashed: Iterable[str],
+        anchored: AnchoredFiles,
+        progress: Progress | None,
     ) -> None:
         self.root = root
         self.wiki_root = wiki_root
+        self.anchored = anchored
         self.progress = progress
         self.tree = Tree(root / wiki_root, ".md")
         stamps = ((path, stamp_of_file(f"{root}/{path}")) for path in hashed)
@@ -32,6 +39,7 @@ class Disk:
             stored_conventions(db).root_name == self.wiki_root
             and _same(db, "pages", self.tree.stamps)
             and _same(db, "digests", self.hashed)
+            and self.anchored.is_current(db)
         )
 
     def update(self, db: sqlite3.Connection) -> None:
@@ -41,6 +49,7 @@ class Disk:
         conventions = stored_conventions(db)
         PageUpdate(db, self.tree, self.wiki_root, conventions).run(self.progress)
         update_digests(db, self.root, self.hashed)
+        self.anchored.update(db)
 
 
 def stored_conventions(db: sqlite3.Connection) -> Conventions:

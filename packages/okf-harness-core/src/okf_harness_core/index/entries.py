@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from okf_harness_core.anchors.frontmatter import stated_anchors
 from okf_harness_core.documents.page import (
     UNREADABLE,
     Card,
@@ -81,6 +82,9 @@ def read_entries(batch: Batch) -> Entries:
             page, prose = parse_page(job.path, data, batch.conventions)
             is_concept = _is_concept(job.path, page, batch.conventions)
             _add(entries, job, digest, page, prose if is_concept else None)
+            for span in stated_anchors(page, data):
+                row = job.id, None if span.code else span.anchor.path, None, False, _encode(span)
+                entries.rows.setdefault("spans", []).append(row)
             if is_concept and (quoted := quotations(job.path, page, batch.conventions)):
                 entries.rows.setdefault("quotations", []).append((job.id, _encode(quoted)))
     return entries

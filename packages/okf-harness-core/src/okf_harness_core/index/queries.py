@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from okf_harness_core.anchors.model import Span
 from okf_harness_core.documents.page import Card, Link, Page, Problem, Quotation, is_index
 from okf_harness_core.index.disk import stored_conventions
 from okf_harness_core.index.sweep import Tree
@@ -90,6 +91,20 @@ class Index:
         """The SHA-256 of a page's bytes; empty if they cannot be read."""
         query = "SELECT lower(hex(digest)) FROM pages WHERE path = ?"
         return str(self._db.execute(query, (path,)).fetchone()[0])
+
+    def page_digests(self) -> list[tuple[str, str]]:
+        return self._db.execute("SELECT path, lower(hex(digest)) FROM pages").fetchall()
+
+    def spans(self, path: str) -> list[Span]:
+        """A page's anchors in the order in which it states them, which their rows keep."""
+        query = "SELECT span FROM pages JOIN spans ON id = page WHERE path = ? ORDER BY spans.rowid"
+        rows = self._db.execute(query, (path,))
+        return [msgspec.msgpack.decode(span, type=Span) for (span,) in rows]
+
+    def broken_spans(self) -> list[tuple[str, Span]]:
+        query = "SELECT path, span FROM spans CROSS JOIN pages ON id = page WHERE NOT holds"
+        rows = self._db.execute(query)
+        return [(path, msgspec.msgpack.decode(span, type=Span)) for path, span in rows]
 
     def digests(self) -> dict[str, str | None]:
         """By path in the workspace: None if unreadable, and left out if missing."""

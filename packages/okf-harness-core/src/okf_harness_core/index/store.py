@@ -35,11 +35,14 @@ CREATE TABLE mentions (page INTEGER, source TEXT, line INTEGER, owns INTEGER);
 CREATE TABLE links (
     page INTEGER, target TEXT, cites INTEGER, in_index INTEGER, has_fragment INTEGER, link BLOB);
 CREATE TABLE quotations (page INTEGER PRIMARY KEY, quoted BLOB);
+CREATE TABLE spans (page INTEGER, file TEXT, stamp INTEGER, holds INTEGER, span BLOB);
 CREATE TABLE digests (path TEXT PRIMARY KEY, stamp INTEGER, sha256 TEXT);
 CREATE VIRTUAL TABLE terms USING fts5 (
     title, tags, description, path, label, body, tokenize = 'ascii');
 CREATE INDEX problems_by_page ON problems (page);
 CREATE INDEX mentions_by_page ON mentions (page);
+CREATE INDEX spans_by_page ON spans (page);
+CREATE INDEX spans_by_file ON spans (file, stamp);
 CREATE INDEX links_by_page ON links (page);
 CREATE INDEX links_by_target ON links (target, in_index);
 CREATE INDEX links_with_fragments ON links (page) WHERE has_fragment;
@@ -139,7 +142,7 @@ def _create(db: sqlite3.Connection) -> None:
 def _fingerprint() -> int:
     """A checksum of the code that decides what is stored, so an upgrade starts afresh."""
     checksum = crc32(f"{unicodedata.unidata_version} {Stemmer.version()}".encode())
-    for layer in ("documents", "text", "index"):
+    for layer in ("anchors", "documents", "text", "index"):
         for file in sorted((Path(__file__).parent.parent / layer).iterdir()):
             if file.suffix in (".py", ".txt"):
                 checksum = crc32(file.read_bytes(), checksum)

@@ -116,7 +116,7 @@ class PageUpdate:
         if row:
             for table in ("pages", "terms", "parses", "quotations"):
                 self._db.execute(f"DELETE FROM {table} WHERE rowid = ?", row)
-            for table in ("problems", "mentions", "links"):
+            for table in ("problems", "mentions", "links", "spans"):
                 self._db.execute(f"DELETE FROM {table} WHERE page = ?", row)
 
 

@@ -1,10 +1,8 @@
 """`check`: conformance, lint and currency."""
 
-from pathlib import Path
-
 from msgspec.structs import replace
 
-from okf_harness_core.config import ConfigError
+from okf_harness_core.config import ConfigError, Place
 from okf_harness_core.documents.page import REFERENCES, Conventions
 from okf_harness_core.index.disk import Progress
 from okf_harness_core.reading.findings import all_findings, blocks, priority
@@ -24,12 +22,12 @@ from okf_harness_core.reading.wiki import Wiki, in_order, with_wiki
 from okf_harness_core.records import Issue
 
 
-def check(root: Path, *, progress: Progress | None = None) -> CheckReport:
+def check(root: Place, *, progress: Progress | None = None) -> CheckReport:
     """Judge the workspace. An invalid configuration is a finding like any other."""
     return survey(root, progress=progress).check
 
 
-def survey(root: Path, *, progress: Progress | None = None) -> Survey:
+def survey(root: Place, *, progress: Progress | None = None) -> Survey:
     """Check the workspace and count its files and concepts."""
     try:
         return with_wiki(root, progress, _survey)

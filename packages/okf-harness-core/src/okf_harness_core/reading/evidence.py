@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import asdict
 
-from okf_harness_core.config import ConfigError
+from okf_harness_core.config import ConfigError, Place
 from okf_harness_core.documents.page import UNREADABLE, Section, concept_id, is_readme, is_reserved
 from okf_harness_core.errors import OkfError
 from okf_harness_core.index.disk import Progress
@@ -58,7 +58,7 @@ _WARNED = (*UNREADABLE, "BROKEN_LINK", "UNREGISTERED_RAW_SOURCE")
 
 
 def evidence(
-    root: Path,
+    root: Place,
     question: str,
     *,
     budget: BudgetPreset = "standard",
@@ -76,6 +76,7 @@ def evidence(
     try:
         return with_wiki(root, progress, lambda wiki: _evidence(wiki, question, unspent))
     except ConfigError as error:
+        assert isinstance(root, Path)  # A bare folder has no configuration to be invalid.
         # Without a configuration, the pages can only be named where they usually are.
         pages = Tree(root / "wiki", ".md").stamps
         ids = in_order(concept_id(p) for p in pages if not is_reserved(p) and not is_readme(p))
@@ -185,7 +186,7 @@ def _item(
         ),
         continuation_cues=cues,
         excerpt=excerpt.text(page.body),
-        provenance=provenance(wiki, page),
+        provenance=provenance(wiki, hit.path, page),
         section=_name(section) if section else None,
         passages=passages if len(passages) > 1 else None,
         standing=standing(wiki, hit.path, hit.card),
@@ -199,8 +200,10 @@ def _name(section: Section) -> SectionName:
 
 def _cue(wiki: Wiki, target: str, offset: int, allowance: int) -> Cue:
     limit = max(allowance, 1)
-    root, id_ = _quoted((str(wiki.config.root), target))
-    command = f"okfh read --workspace {root} --offset {offset} --limit {limit} --json -- {id_}"
+    config = wiki.config
+    flag, place = ("folder", config.wiki_root) if config.bare else ("workspace", "")
+    root, id_ = _quoted((str(config.root / place), target))
+    command = f"okfh read --{flag} {root} --offset {offset} --limit {limit} --json -- {id_}"
     return Cue(target, offset, limit, command)
 
 

@@ -3,9 +3,10 @@
 import posixpath
 from collections.abc import Iterator
 from functools import cache
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
-from okf_harness_core.documents.page import UNREADABLE, Link, Problem
+from okf_harness_core.anchors.model import AnchorCode
+from okf_harness_core.documents.page import UNREADABLE, Link, Problem, is_index
 from okf_harness_core.documents.slugs import names_anchor
 from okf_harness_core.documents.times import is_stale, parse_time
 from okf_harness_core.index.sweep import Tree
@@ -20,6 +21,7 @@ _UNTYPED = ("OKF_MISSING_FRONTMATTER", "OKF_MISSING_TYPE")
 _CONFORMANCE = (*_UNTYPED, "OKF_INVALID_FRONTMATTER", "RESERVED_FILE_HAS_CONCEPT_FRONTMATTER")
 _HIGH = (
     *UNREADABLE,
+    *get_args(AnchorCode),
     "MANIFEST_INVALID",
     "QUOTATION_NOT_IN_SOURCE",
     "RECONCILIATION_LEDGER_INVALID",
@@ -155,7 +157,8 @@ def names_raw_file(wiki: Wiki, link: Link) -> bool:
 
 
 def _upkeep_findings(wiki: Wiki) -> Iterator[Issue]:
-    for path in wiki.index.unlisted():
+    keeps_listings = not wiki.config.bare or any(map(is_index, wiki.index.tree.stamps))
+    for path in wiki.index.unlisted() if keeps_listings else ():
         shown = wiki.workspace_path(path)
         yield Issue("MISSING_INDEX_ENTRY", "warning", f"No index.md links to {shown}.", shown)
     for path, stale_after in wiki.index.expiries():
@@ -181,6 +184,8 @@ def _source_findings(wiki: Wiki) -> Iterator[Issue]:
             shown = wiki.workspace_path(path)
             message = f"{shown} cites {source}, which is not registered."
             yield Issue("BROKEN_CITATION_SOURCE", "warning", message, shown, line)
+    if wiki.config.bare:
+        return
 
     tree = Tree(wiki.config.root / folder, suffix="/")  # No name ends so: nothing is stamped.
     if tree.folder.exists():

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from okf_harness_core.clock import timestamp
+from okf_harness_core.config import Place
 from okf_harness_core.documents.page import concept_id
 from okf_harness_core.errors import OkfError
 from okf_harness_core.files import inside, write_atomic
@@ -26,20 +27,20 @@ BACKLINKS_FILE = ".okfh/backlinks.json"
 REPORT_FILE = ".okfh/reports/graph.html"
 
 
-def concepts(root: Path, *, progress: Progress | None = None) -> list[ConceptSummary]:
+def concepts(root: Place, *, progress: Progress | None = None) -> list[ConceptSummary]:
     """Every concept, in order of ID."""
     return with_wiki(root, progress, _concepts)
 
 
-def graph(root: Path, *, progress: Progress | None = None) -> Graph:
+def graph(root: Place, *, progress: Progress | None = None) -> Graph:
     return with_wiki(root, progress, _graph)
 
 
 def write_graph(
-    root: Path, *, dry_run: bool = False, progress: Progress | None = None
+    place: Place, root: Path, *, dry_run: bool = False, progress: Progress | None = None
 ) -> GraphReport:
-    """Write the graph as JSON and as one HTML page that needs no network."""
-    found, page = with_wiki(root, progress, _graph_and_page)
+    """Write the graph as JSON and as one HTML page that needs no network, below `root`."""
+    found, page = with_wiki(place, progress, _graph_and_page)
     header = {"generatedAt": timestamp(), "workspaceRoot": str(root)}
     texts = {
         BACKLINKS_FILE: json.dumps(header | to_wire(found), ensure_ascii=False, indent=2) + "\n",

@@ -1,7 +1,6 @@
 """`links`: what a page points to, and what points to it."""
 
-from pathlib import Path
-
+from okf_harness_core.config import Place
 from okf_harness_core.documents.page import Link, LinkKind, concept_id
 from okf_harness_core.index.disk import Progress
 from okf_harness_core.reading.findings import must_exist
@@ -47,7 +46,7 @@ class Links(Record, frozen=True):
 
 
 def links(
-    root: Path, target: str, *, include_sealed: bool = False, progress: Progress | None = None
+    root: Place, target: str, *, include_sealed: bool = False, progress: Progress | None = None
 ) -> Reply[Links]:
     return with_wiki(root, progress, lambda wiki: _links(wiki, target, include_sealed))
 

@@ -54,13 +54,15 @@ def _issue(citation: Citation) -> CitationIssue:
     return CitationIssue("BROKEN_CITATION_REFERENCE", citation.line, message)
 
 
-def provenance(wiki: Wiki, page: Page) -> Provenance:
+def provenance(wiki: Wiki, path: str, page: Page) -> Provenance:
     own, issues = citations(wiki, page)
     references = [_cited_page(wiki, citation) for citation in own if citation.kind == "reference"]
     ids = _source_ids(page, own).union(*(cited.source_ids for cited in references))
     sources = _sources(wiki, ids)
     own = [replace(c, source=_without_notes(c.source)) if c.source else c for c in own]
-    return Provenance(own, issues, references, sorted(ids), sources, page.attributions)
+    return Provenance(
+        own, issues, references, sorted(ids), sources, page.attributions, wiki.index.spans(path)
+    )
 
 
 def _cited_page(wiki: Wiki, citation: Citation) -> CitedPage:

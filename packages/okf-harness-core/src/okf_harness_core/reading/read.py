@@ -1,11 +1,11 @@
 """`read`: one page, or a part of it."""
 
 import posixpath
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from okf_harness_core.config import Place
 from okf_harness_core.documents.offsets import Offsets
 from okf_harness_core.documents.page import (
     ROOT_INDEX,
@@ -52,7 +52,7 @@ class _Part(NamedTuple):
 
 
 def read(
-    root: Path,
+    root: Place,
     target: str,
     *,
     section: str | None = None,

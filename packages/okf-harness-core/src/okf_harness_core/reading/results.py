@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
+from okf_harness_core.anchors.model import Span
 from okf_harness_core.documents.page import Attribution, Trust
 from okf_harness_core.index.disk import Progress as Progress
 from okf_harness_core.manifest import Source
@@ -244,6 +245,8 @@ class Provenance(Record, frozen=True):
     source_ids: list[str]
     sources: list[Source]
     attributions: tuple[Attribution, ...] = ()
+    anchors: list[Span] = []
+    """The spans of the repository that the page is bound to, at their lines today."""
 
 
 class Cue(Record, frozen=True):

@@ -36,7 +36,12 @@ class Support:
         if issues := self._wiki.manifest.issues or unknown:
             everything = self._wiki.index.concepts
             return [Fault(issues[0], everything), *(Fault(issue, ()) for issue in issues[1:])]
-        return [*self._damaged_sources(), *self._unregistered_sources(), *self._retracted_sources()]
+        return [
+            *self._damaged_sources(),
+            *self._unregistered_sources(),
+            *self._retracted_sources(),
+            *self._broken_anchors(),
+        ]
 
     @cached_property
     def seals(self) -> list[Seal]:
@@ -144,6 +149,12 @@ class Support:
                 message = f"{id_} ({source.original}) was retracted. {row.note}".rstrip()
                 issue = Issue("SOURCE_RETRACTED", "error", message, source.path)
                 yield Fault(issue, self._resting_on(source), id_, source.path)
+
+    def _broken_anchors(self) -> Iterator[Fault]:
+        for path, span in self._wiki.index.broken_spans():
+            shown = self._wiki.workspace_path(path)
+            issue = Issue(span.code or "", "error", f"{shown}: {span.problem}", shown)
+            yield Fault(issue, [path], None, span.anchor.path or None)
 
     def _unregistered_sources(self) -> Iterator[Fault]:
         for path, source, _, owns in self._wiki.index.mentions:

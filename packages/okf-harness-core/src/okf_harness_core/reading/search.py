@@ -1,7 +1,6 @@
 """`search`: the pages that hold any word of a query, best first."""
 
-from pathlib import Path
-
+from okf_harness_core.config import Place
 from okf_harness_core.documents.page import UNREADABLE, concept_id
 from okf_harness_core.index.disk import Progress
 from okf_harness_core.reading.findings import as_notice, blocks, page_findings
@@ -16,7 +15,7 @@ MAX_LIMIT = 50
 
 
 def search(
-    root: Path,
+    root: Place,
     query: str,
     *,
     limit: int = 10,

@@ -4,13 +4,13 @@ import sqlite3
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from functools import cached_property
-from pathlib import Path
 from typing import TypeVar
 
-from okf_harness_core.config import Config, load_config
+from okf_harness_core.config import Config, Place, load_config
 from okf_harness_core.errors import OkfError
 from okf_harness_core.index.disk import Disk, Progress
 from okf_harness_core.index.queries import Index
+from okf_harness_core.index.spans import AnchoredFiles
 from okf_harness_core.index.store import consult
 from okf_harness_core.ledger import Ledger, Revision, dangling_revisions, read_ledger
 from okf_harness_core.manifest import Manifest, read_manifest
@@ -35,7 +35,7 @@ class Wiki:
 
     @cached_property
     def ledger(self) -> Ledger:
-        return read_ledger(self.config)
+        return Ledger({}, {}, {}, []) if self.config.bare else read_ledger(self.config)
 
     @cached_property
     def dangling(self) -> list[Revision]:
@@ -54,17 +54,20 @@ class Wiki:
             )
 
 
-def with_wiki(root: Path, progress: Progress | None, answer: Callable[[Wiki], T]) -> T:
+def with_wiki(root: Place, progress: Progress | None, answer: Callable[[Wiki], T]) -> T:
     """Call `answer` on the workspace as it is now. It must only read: it may be called again."""
-    config = load_config(root)
-    manifest = read_manifest(config)
+    config = root if isinstance(root, Config) else load_config(root)
+    manifest = Manifest({}, []) if config.bare else read_manifest(config)
     hashed = (source.path for source in manifest.sources.values())
-    disk = Disk(root, config.wiki_root, hashed, progress)
+    disk = Disk(
+        config.root, config.wiki_root, hashed, AnchoredFiles(config.root, not config.bare), progress
+    )
 
     def answer_from(db: sqlite3.Connection) -> T:
         return answer(Wiki(config, manifest, Index(db, disk.tree)))
 
-    return consult(root, disk, 0.5 + _PATIENCE_PER_PAGE * len(disk.tree.stamps), answer_from)
+    patience = 0.5 + _PATIENCE_PER_PAGE * len(disk.tree.stamps)
+    return consult(config.bare or config.root, disk, patience, answer_from)
 
 
 def in_order(names: Iterable[str]) -> list[str]:
