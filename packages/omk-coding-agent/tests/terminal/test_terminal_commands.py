@@ -150,3 +150,16 @@ def test_trust_is_asked_and_extensions_reach_the_screen_and_reload(rig, start):
     answer(omk, "there?", "Still here.")
     assert "Take a hat." in str(server.requests[-1].body)
     assert rig.sessions() == []
+
+
+def test_a_reload_that_fails_can_be_tried_again_and_plan_mode_outlasts_it(rig, start):
+    rig.serve([calls(("write", {"path": "a", "content": ""})), {"text": "A plan."}])
+    omk = start("--plan", until="plan mode")
+    (rig.agent_dir / "settings.json").write_text("{")
+    omk.send("/reload", "Try again")
+    assert "not valid JSON" in omk.text.replace("\n  ", " ")
+    (rig.agent_dir / "settings.json").write_text("{}")
+    omk.send("", "Reloaded")
+    answer(omk, "go", "A plan.")
+    assert "plan mode" in omk.visible
+    assert list(rig.project.iterdir()) == []

@@ -5,14 +5,25 @@ import shutil
 import signal
 import subprocess
 import termios
+from pathlib import Path
 
 import pytest
 from PIL import Image
 
+from omk_coding_agent.frontends.tui import sound
 from omk_rig import calls
 from terminal_driver import DOWN, ENTER, ESCAPE, OMK, TAB, UP, ctrl
 
 LINES = [f"pasted line {number}" for number in range(200)]
+THINKER = """
+from omk_agent_core.messages import Thinking
+from omk_agent_core.providers import Fail, ScriptedProvider
+
+def setup(omk):
+    refuse = lambda request: Fail(f"{len(request.messages[-1].text)} characters", "auth")
+    model = ScriptedProvider([[Thinking("a private thought"), "Because."], refuse])
+    omk.on("session_start", lambda _: setattr(omk.conversation.agent, "provider", model))
+"""
 
 
 def last_prompt(server):
@@ -34,8 +45,7 @@ def test_an_approval_shows_the_diff_or_the_command_and_takes_each_answer(rig, st
     again = ("write", {"path": str(outside), "content": "last\n"})
     fetch = ("bash", {"command": "echo one\necho two \u202e", "unsandboxed": True})
     server = rig.serve([calls(edit), calls(again), calls(fetch), {"text": "Fine."}, calls(fetch)])
-    omk = start(rows=40)
-    omk.send("go", "Allow this?")
+    omk = start("go", until="Allow this?", rows=40)
     assert re.search(r"2 - old\n.*2 \+ new", omk.visible)
     assert outside.read_text() == "kept\nold\n"
     omk.send(DOWN, "echo two \\u202e")  # for this session, so the write is not asked about
@@ -193,3 +203,31 @@ def test_the_terminal_is_restored_after_any_exit(rig, start, ending):
     for on, off in (("?2004h", "?2004l"), (">5u", "<u"), ("?25l", "?25h"), ("?2026h", "?2026l")):
         assert omk.raw.rindex(f"\x1b[{on}") < omk.raw.rindex(f"\x1b[{off}")
     assert "Traceback" not in omk.text
+
+
+def test_thinking_folds_a_failure_rings_and_a_huge_line_is_a_mark(rig, start):
+    (rig.agent_dir / "extensions").mkdir()
+    (rig.agent_dir / "extensions" / "thinker.py").write_text(THINKER)
+    omk = start("why?", until="Because.", env={"OMK_COMPLETION_SOUND": "1"})
+    omk.gone("esc stops")
+    assert "Thought for" in omk.text
+    assert "a private thought" not in omk.text
+    omk.press(ctrl("t"))
+    omk.wait("a private thought")
+    assert "\a" not in omk.raw
+    omk.press(f"\x1b[200~{'x' * 4000}\x1b[201~")
+    omk.wait("[line #1: 4,000 characters]")
+    omk.send("", "✗ 4000 characters")
+    if not any(Path(player[0]).exists() for player in sound.players()):
+        omk.wait(lambda: "\a" in omk.raw)
+
+
+def test_a_window_of_any_size_survives_a_picker(rig, start):
+    omk = start()
+    omk.press(ctrl("l"))
+    omk.wait("Choose a model")
+    for size in ((12, 4), (1, 1), (80, 24)):
+        omk.resize(*size)
+        omk.draw(5)
+    omk.wait("mock/scripted")
+    assert "Traceback" not in omk.raw

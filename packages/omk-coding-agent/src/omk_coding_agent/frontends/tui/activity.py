@@ -7,7 +7,6 @@ from rich.text import Text
 
 from omk_agent_core import events, reply_events
 from omk_agent_core.messages import AssistantMessage
-from omk_coding_agent.compaction.events import CompactionEnd, CompactionStart
 from omk_coding_agent.frontends.tui.calls import Call, lines_of
 from omk_coding_agent.frontends.tui.markdown import MarkdownStream
 from omk_coding_agent.frontends.tui.paint import plain
@@ -15,6 +14,7 @@ from omk_coding_agent.frontends.tui.text import counted, duration, one_line
 from omk_coding_agent.frontends.tui.transcript import Transcript
 from omk_coding_agent.runner import events as emits
 from omk_coding_agent.runner.hook_events import FilesChanged
+from omk_coding_agent.runner.ports.compactor import CompactionEnd, CompactionStart
 from omk_coding_agent.runner.ports.verifier import CheckStart, Verdict
 from omk_coding_agent.runner.runtime import Runtime
 from omk_coding_agent.sessions.messages import CompactionSummaryMessage
@@ -170,9 +170,10 @@ class Activity:
         transcript = self._transcript
         match event:
             case emits.AutoRetryStart():
-                transcript.notice(event.error_message, "warning")
                 wait = duration(event.delay_ms / 1000)
-                self._doing = f"Retry {event.attempt} of {event.max_attempts} after {wait}"
+                retry = f"retry {event.attempt} of {event.max_attempts} in {wait}"
+                transcript.notice(f"{event.error_message} ({retry})", "warning")
+                self._doing = "Waiting to retry"
             case emits.ExtensionError():
                 problem = f"{event.extension_path} failed on {event.event}: {event.error}"
                 transcript.notice(problem, "warning")

@@ -11,7 +11,7 @@ import anyio
 from prompt_toolkit.filters import Condition
 
 from omk_agent_core.events import Event
-from omk_agent_core.messages import Image
+from omk_agent_core.messages import Image, UserMessage
 from omk_agent_core.paths import resolve_path
 from omk_coding_agent.frontends.prompts import Prompt
 from omk_coding_agent.frontends.tui import desktop, sound
@@ -177,16 +177,21 @@ class Chat:
         self, text: str, images: Sequence[Image], delivery: Delivery, accept: Callable[[], None]
     ) -> PromptResult:
         runtime = self._runtime
-        if runtime.busy or "bestOf" not in runtime.services.settings.merged.get("verification", ()):
+        attempts = runtime.services.settings.merged.get("verification", {}).get("bestOf", 1)
+        if attempts == 1 or runtime.busy or runtime.plan_mode or self._is_command(text):
             return await runtime.prompt(text, images, delivery=delivery, on_accepted=accept)
         from omk_coding_agent.best_of import prompt_best_of
 
         accept()
+        self._ui.transcript.message(UserMessage(text))  # the attempts run elsewhere, unseen
         return await prompt_best_of(runtime, text, images)
 
     def _tell(self, result: PromptResult) -> None:
-        if result.error and result is not self._runtime.last_result:  # that one was, on settling
-            self._ui.notify(result.error, "error")
+        """Unless it came as events, which have been shown."""
+        if result is not self._runtime.last_result:
+            self._ui.transcript.markdown(result.text)
+            if result.error:
+                self._ui.notify(result.error, "error")
 
     def _images_in(self, text: str) -> list[Image]:
         """Other files that are mentioned are left for the model to read."""
@@ -241,7 +246,7 @@ class Chat:
 
     def _clear(self) -> None:
         if self._editor.text:
-            self._editor.take()
+            self._editor.set_text("")
         elif self._is_second("clear"):
             self.end()
         else:

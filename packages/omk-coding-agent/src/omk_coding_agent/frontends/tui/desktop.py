@@ -3,6 +3,7 @@
 import base64
 import os
 import shlex
+import signal
 import subprocess
 import tempfile
 from contextlib import suppress
@@ -56,5 +57,10 @@ async def edit_elsewhere(text: str, screen: Screen) -> str:
         file.write_text(text, "utf-8", "replace")
         async with screen.lent():
             command = [*shlex.split(editor), str(file)]
-            ran = await anyio.run_process(command, stdout=None, stderr=None, check=False)
+            # A ctrl+c that is meant for the editor would end omk, and the draft with it.
+            handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+            try:
+                ran = await anyio.run_process(command, stdout=None, stderr=None, check=False)
+            finally:
+                signal.signal(signal.SIGINT, handler)
         return text if ran.returncode else file.read_text("utf-8-sig", "replace").rstrip("\n")

@@ -93,7 +93,7 @@ class Field:
 
     def _title_rows(self) -> list[StyleAndTextTuples]:
         lines = safe(self.title).split("\n")
-        rows = [row for line in lines for row in textwrap.wrap(line, self._screen.width - 1)]
+        rows = [row for line in lines for row in textwrap.wrap(line, max(1, self._screen.width))]
         return [[("bold", row)] for row in rows]
 
     def _rows_below(self) -> list[StyleAndTextTuples]:

@@ -27,6 +27,8 @@ from omk_coding_agent.storage import make_private_dir
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 _MAX_HISTORY = 1000
 _MAX_REMEMBERED_CHARS = 20_000
+_LONG_LINE = re.compile(r"^.{4000,}", re.MULTILINE)
+_FOLD = re.compile(r"\[line #\d+: [\d,]+ characters\]")
 _PLACEHOLDER = "Ask for anything.  / commands  @ files  ! shell"
 
 
@@ -39,13 +41,17 @@ class History(FileHistory):
         self.redact: Callable[[str], str] | None = None
         """Nothing is stored while this is unset."""
 
+    def append_string(self, string: str) -> None:
+        if len(string) <= _MAX_REMEMBERED_CHARS:
+            super().append_string(string)
+
     def load_history_strings(self) -> Iterable[str]:
         with suppress(OSError):
             return list(islice(super().load_history_strings(), _MAX_HISTORY))
         return ()
 
     def store_string(self, string: str) -> None:
-        if self.redact and len(string) <= _MAX_REMEMBERED_CHARS:
+        if self.redact:
             with suppress(OSError):  # a prompt matters more than the memory of it
                 make_private_dir(self._file.parent)
                 self._file.touch(0o600)
@@ -64,6 +70,7 @@ class Editor:
         self.last_edit = 0.0
         self.sent_early: list[str] = []
         """What was sent before the runtime had started."""
+        self._folded: dict[str, str] = {}
         self._replaced = 0
         self._split_line_ending = False
         search = SearchToolbar(
@@ -91,10 +98,10 @@ class Editor:
 
     @property
     def text(self) -> str:
-        return self.buffer.text
+        return _FOLD.sub(lambda mark: self._folded.get(mark[0], mark[0]), self.buffer.text)
 
     def set_text(self, text: str) -> None:
-        self.buffer.document = Document(text)
+        self.buffer.document = Document(self._fold(text))
 
     def put_back(self, texts: Sequence[str]) -> None:
         """Before the draft, which stays."""
@@ -103,7 +110,10 @@ class Editor:
     def take(self) -> str:
         """Empty the editor, and remember what it held."""
         text = self.text
-        self.buffer.reset(append_to_history=bool(text.strip()))
+        if text.strip() and [text] != self.history.get_strings()[-1:]:
+            self.history.append_string(text)
+        self.buffer.reset()
+        self._folded.clear()
         self.menu.show(())
         return text
 
@@ -129,18 +139,28 @@ class Editor:
             if path[:1] == "/" and path.lower().endswith(IMAGE_SUFFIXES) and Path(path).is_file():
                 self.insert_mention(path)
                 return
-        self.buffer.insert_text(re.sub(r"\r\n?", "\n", text), fire_event=False)
+        self.buffer.insert_text(self._fold(re.sub(r"\r\n?", "\n", text)), fire_event=False)
 
     def insert_mention(self, path: str) -> None:
         before = self.buffer.document.text_before_cursor[-1:].strip()
         self.buffer.insert_text(" " * len(before) + mention(path), fire_event=False)
+
+    def _fold(self, text: str) -> str:
+        """Each key would take as long as the longest line, so a very long one is a short mark."""
+
+        def mark(line: re.Match[str]) -> str:
+            made = f"[line #{len(self._folded) + 1}: {len(line[0]):,} characters]"
+            self._folded[made] = line[0]
+            return made
+
+        return _LONG_LINE.sub(mark, text)
 
     def _changed(self, _: Buffer) -> None:
         self.last_edit = time.monotonic()
         self.menu.show(())
 
     def _prefix(self, line: int, wraps: int) -> StyleAndTextTuples:
-        colour = "ansimagenta" if self.text.startswith("!") else "ansicyan"
+        colour = "ansimagenta" if self.buffer.text.startswith("!") else "ansicyan"
         return [(f"bold {colour}", "  " if line or wraps else "❯ ")]
 
     def _bindings(self) -> KeyBindings:

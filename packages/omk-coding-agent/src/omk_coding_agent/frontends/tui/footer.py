@@ -1,5 +1,6 @@
 """The two lines below the editor: where, with which model, and at what cost."""
 
+import time
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -30,6 +31,7 @@ class Footer:
         self._model: Model | None = None
         self._window: int | None = None
         self._counted: tuple[str, str | None, int | None] | None = None
+        self._next_count = 0.0
         self._figures: list[_Part] = []
         self._place = ""
 
@@ -66,16 +68,19 @@ class Footer:
         ]
 
     def _update(self) -> None:
-        """Counting takes as long as the session is, so it waits for a new entry."""
+        """Counting takes as long as the session is, so it waits for a new entry, and during a run
+        takes no more than a hundredth of the time."""
         conversation = self._runtime.conversation
         if conversation.model is not self._model:
             self._model, self._window = conversation.model, conversation.model.context_window
             self._runtime.spawn(self._look_up_window)
         session = conversation.session
-        if (state := (session.id, session.leaf_id, self._window)) != self._counted:
+        state, began = (session.id, session.leaf_id, self._window), time.monotonic()
+        if state != self._counted and (began >= self._next_count or not self._runtime.busy):
             self._counted = state
             self._figures = _figures(session_stats(session, self._window))
             self._place = one_line(_place(self._runtime.services.places.cwd))
+            self._next_count = began + 100 * (time.monotonic() - began)
 
     async def _look_up_window(self) -> None:
         model = self._runtime.conversation.model

@@ -21,7 +21,7 @@ class ModelCommands:
         self._services = runtime.services
         self._conversation = runtime.conversation
         self._ui = ui
-        self._set_level = runtime.commands.get("think")
+        self._set_level = runtime.commands["think"]
 
     async def model(self, pattern: str) -> str | None:
         models, saved = self._services.models, anyio.Event()
@@ -81,9 +81,7 @@ class ModelCommands:
             choices.append(Choice("auto", "auto", "chosen for each prompt"))
             current = "auto" if conversation.auto_thinking else conversation.thinking_level
             level = await self._ui.pick("Choose a thinking level", choices, current) or ""
-        if level and self._set_level:
-            return await self._runtime.run_command(self._set_level, level)
-        return None
+        return await self._runtime.run_command(self._set_level, level) if level else None
 
     async def login(self, _: str) -> str | None:
         model = await log_in(self._ui, self._services.models, self._services.places.agent_dir)

@@ -85,7 +85,7 @@ class Screen:
         async def draw() -> None:
             self.display.set_modes(True)
             try:
-                await self.app.run_async(handle_sigint=False)
+                await self.app.run_async(set_exception_handler=False, handle_sigint=False)
             except EOFError:
                 signal.raise_signal(signal.SIGHUP)
             finally:

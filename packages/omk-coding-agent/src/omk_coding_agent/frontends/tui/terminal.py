@@ -64,6 +64,8 @@ class Display(Vt100_Output):
         self._in_frame = False
 
     def begin_frame(self) -> None:
+        if self._in_frame:  # the last one failed, and what it printed must still be seen
+            self.end_frame()
         self._in_frame = True
         self.write_raw("\x1b[?2026h")
 

@@ -20,7 +20,7 @@ from omk_coding_agent.frontends.tui.transcript import Transcript
 from omk_coding_agent.permissions import Answer, Ask
 from omk_coding_agent.runner.ui import Ui
 
-_TYPING_PAUSE_SECONDS = 0.8
+_TYPING_PAUSE_SECONDS = 0.6
 _SCOPES: dict[str, Literal["once", "session", "always", "no"]] = {
     "Allow once": "once",
     "Allow for this session": "session",
@@ -44,10 +44,14 @@ class TerminalUi(Ui):
         self.interrupt: Callable[[], None] = lambda: None
         self._one_at_a_time = anyio.Lock()
 
-    async def ask(self, dialog: Field, timeout: float | None = None) -> str | None:
+    async def ask(
+        self, dialog: Field, timeout: float | None = None, *, unbidden: bool = False
+    ) -> str | None:
+        """An `unbidden` one waits for a pause in typing, or a stray enter would answer it."""
         with anyio.move_on_after(timeout):
             async with self._one_at_a_time:
-                await self._wait_for_a_pause()
+                while unbidden and (left := self._until_a_pause()) > 0:
+                    await anyio.sleep(left)
                 try:
                     self.screen.show_dialog(dialog.container)
                     await dialog.closed.wait()
@@ -64,7 +68,7 @@ class TerminalUi(Ui):
         self, title: str, options: Sequence[str], *, timeout: float | None = None
     ) -> str | None:
         choices = [Choice(option, option) for option in options]
-        return await self.ask(
+        return await self._ask_for_code(
             Picker(self.screen, title, choices, is_question=len(options) < 6), timeout
         )
 
@@ -74,10 +78,14 @@ class TerminalUi(Ui):
     async def input(
         self, title: str, placeholder: str | None = None, *, timeout: float | None = None
     ) -> str | None:
-        return await self.ask(Field(self.screen, title, placeholder=placeholder or ""), timeout)
+        return await self._ask_for_code(
+            Field(self.screen, title, placeholder=placeholder or ""), timeout
+        )
 
     async def editor(self, title: str, prefill: str | None = None) -> str | None:
-        return await self.ask(Field(self.screen, title, text=prefill or "", multiline=True))
+        return await self._ask_for_code(
+            Field(self.screen, title, text=prefill or "", multiline=True)
+        )
 
     async def approve(self, ask: Ask) -> Answer:
         call = self.find_call(running_call.get() or "") or Call("")
@@ -116,11 +124,11 @@ class TerminalUi(Ui):
     def widget_lines(self, *, below: bool) -> list[str]:
         return [line for lines, place in self.widgets.values() if place == below for line in lines]
 
-    async def _wait_for_a_pause(self) -> None:
-        """Or an enter that was meant for the draft would answer the dialog."""
-        editor = self.screen.editor
-        while editor.text and time.monotonic() < editor.last_edit + _TYPING_PAUSE_SECONDS:
-            await anyio.sleep(_TYPING_PAUSE_SECONDS / 4)
+    async def _ask_for_code(self, dialog: Field, timeout: float | None = None) -> str | None:
+        return await self.ask(dialog, timeout, unbidden=bool(self.screen.editor.text))
+
+    def _until_a_pause(self) -> float:
+        return self.screen.editor.last_edit + _TYPING_PAUSE_SECONDS - time.monotonic()
 
     def _show_request(self, ask: Ask, call: Call) -> None:
         """Among the finished lines, where it can be read whole however long it is."""
@@ -143,7 +151,7 @@ class TerminalUi(Ui):
         while True:
             picker = Picker(self.screen, "Allow this?", choices, is_question=True)
             picker.on("escape", picker.close, "stop the run")
-            if not (choice := await self.ask(picker)):
+            if not (choice := await self.ask(picker, unbidden=True)):
                 return None
             if not choice.endswith("why"):
                 return Answer(_SCOPES[choice])
