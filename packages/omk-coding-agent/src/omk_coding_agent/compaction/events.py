@@ -1,3 +1,0 @@
-from omk_coding_agent.runner.ports.compactor import CompactionEnd, CompactionStart
-
-__all__ = ["CompactionEnd", "CompactionStart"]
