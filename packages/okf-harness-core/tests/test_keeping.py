@@ -251,6 +251,19 @@ def test_a_repair_completes_the_indexes_and_keeps_what_people_wrote_in_them(wiki
     assert list(contents(wiki.root / ".okfh/backups").values()) == [index.encode()]
 
 
+def test_a_folder_that_cannot_be_read_is_not_taken_for_gone(wiki, monkeypatch):
+    def scandir(path, real=os.scandir):
+        if str(path).endswith("locked"):
+            raise PermissionError(13, "Permission denied")
+        return real(path)
+
+    wiki.page("locked/a", "[b](../b.md)")
+    wiki.page("b")
+    monkeypatch.setattr(os, "scandir", scandir)
+    assert wiki.fix().changes == []
+    assert [notice.path for notice in wiki.move("b", "c").unresolved] == ["wiki/locked"]
+
+
 def test_a_repair_does_not_guess(wiki):
     body = "[](twin.md) [](/references/ferry.md) [](/gone/r.md) [](/gone/a.md) [](TOPICS/Ferry.md)"
     for id_ in ("x/twin", "y/twin", "topics/ferry", "references/r"):

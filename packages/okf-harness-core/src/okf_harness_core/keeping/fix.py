@@ -38,9 +38,11 @@ def fix(root: Path, dry_run: bool, progress: Progress | None) -> Repair:
 def _repaired(wiki: Wiki) -> Draft:
     draft = Draft(wiki)
     tree = Listing(draft.paths)
+    # What lies in a folder that cannot be read is not known to be gone.
+    unseen = tuple(f"{path}/" for path in wiki.index.tree.failures)
     broken: dict[str, set[str]] = {}
     for origin, link, target in wiki.index.loose_references:
-        if target is None and must_exist(wiki, link):
+        if target is None and must_exist(wiki, link) and not link.candidates[0].startswith(unseen):
             broken.setdefault(origin, set()).add(link.written)
     for path in in_order(broken):
         _mend_links(draft, tree, path, broken[path])
@@ -86,7 +88,7 @@ def _mend_links(draft: Draft, tree: Listing, path: str, broken: set[str]) -> Non
         meant = _meant(tree, path, link)
         if len(meant) == 1:
             splice, code = speller.redirect(span, data, meant[0]), "LINK_MENDED"
-        elif not meant and is_index(path) and expects_page(link):
+        elif not meant and is_index(path) and link.kind == "link" and expects_page(link):
             if not (removal := entry_removal(data, span)):
                 continue
             splice, code = removal, "INDEX_ENTRY_REMOVED"

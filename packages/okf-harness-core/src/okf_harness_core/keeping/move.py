@@ -57,6 +57,8 @@ class _Mover:
         for path in in_order(pages):
             if path in linking or any(map((self._draft.read(path) or b"").__contains__, spellings)):
                 self._mend(path, path in linking)
+        for path in self._before.failures:
+            self._draft.report("LINK_NOT_MENDED", path, "cannot be read, and may hold links")
         return self._draft
 
     def _mend(self, path: str, is_linked: bool) -> None:
