@@ -122,3 +122,21 @@ def test_a_fork_stops_before_a_prompt_and_hands_back_its_text(store, session, id
     assert not empty.path.exists()
     with pytest.raises(SessionError, match="not a user message"):
         store.fork(session, ids[1])
+
+
+def test_two_sessions_of_one_id_and_millisecond_never_share_a_file(store, monkeypatch):
+    times = iter(["2030-01-01T00:00:00.000Z"] * 3 + ["2030-01-01T00:00:00.001Z"])
+    monkeypatch.setattr("omk_coding_agent.sessions.store.now_iso", lambda: next(times))
+    slow = store.create("same")
+    first = saved(store, "same")
+    content = first.read_bytes()
+    assert saved(store, "same") != first
+    with pytest.raises(SessionError, match="just created"):
+        chat(slow, "late")
+    assert first.read_bytes() == content
+
+
+@pytest.mark.parametrize("session_id", ["nightly.jsonl", "a.jsonl.b"])
+def test_an_id_that_could_not_be_found_again_is_refused(store, session_id):
+    with pytest.raises(SessionError, match="cannot be a session id"):
+        store.create(session_id)

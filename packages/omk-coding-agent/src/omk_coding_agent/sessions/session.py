@@ -219,6 +219,11 @@ class Session(SessionTree):
 
     def _create_file(self) -> None:
         if self.path is not None and self._worth_saving:
-            self._lock = self._lock or lock_session(self.path)
+            if self._lock is None:
+                lock = lock_session(self.path)
+                if os.path.exists(self.path):
+                    lock.release()
+                    raise SessionError(f"Another process has just created {self.path}.")
+                self._lock = lock
             write_atomic(self.path, self.to_jsonl())
             self._file = LineFile(self.path)

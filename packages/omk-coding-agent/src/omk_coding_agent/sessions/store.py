@@ -56,6 +56,8 @@ class SessionStore:
                 f"{session_id!r} cannot be a session id: use up to 128 letters, digits, '.', '_' "
                 "and '-', starting with a letter or a digit."
             )
+        elif ".jsonl." in f"{session_id}.":  # it would pass for a file beside a session
+            raise SessionError(f"{session_id!r} cannot be a session id: leave out '.jsonl'.")
         header = Header(
             version=VERSION,
             id=session_id,
@@ -64,6 +66,8 @@ class SessionStore:
             parent_session=str(parent) if parent else None,
         )
         name = f"{header.timestamp.replace(':', '-').replace('.', '-')}_{session_id}.jsonl"
+        if os.path.exists(self.folder / name):  # another working folder's, of this millisecond
+            return self.create(session_id, parent=parent)
         return Session(header, self.folder / name if self.persist else None)
 
     def latest(self) -> Path | None:
