@@ -128,7 +128,8 @@ def test_a_damaged_file_is_refused_untouched(run, session, lines, code):
     [
         ([result("a")], "orphan_result"),
         ([reply(call("a")), result("a"), result("a")], "duplicate_result"),
-        ([reply(call("a")), result("a")] * 2, "duplicate_call_id"),
+        ([reply(call("a"), call("a")), result("a")], "duplicate_call_id"),
+        ([reply(call("a")), reply("next")], "interleaved_non_result"),
         ([reply(call("a")), UserMessage("hm")], "interleaved_non_result"),
     ],
 )
@@ -186,3 +187,12 @@ def test_with_no_session_named_all_are_covered_and_the_worst_decides(run, store,
 def test_a_dry_run_without_repair_is_bad_usage():
     outcome = CliRunner().invoke(doctor, ["--dry-run"])
     assert (outcome.exit_code, "needs --repair" in outcome.stderr) == (2, True)
+
+
+def test_an_id_used_again_and_an_aborted_reply_without_results_are_healthy(run, session):
+    answered = [reply(call("call_0")), result("call_0")]
+    aborted = [reply(call("call_0"), stop_reason="aborted"), UserMessage("no, this")]
+    for message in [*answered, *aborted, *answered, *aborted]:
+        session.append_message(message)
+    session.close()
+    assert run("--session", session.path)["status"] == "healthy"

@@ -1,16 +1,19 @@
 """Checks a session file and its journals, and mends what has only one possible mending."""
 
 import os
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from hashlib import sha256
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 from msgspec import field
 from msgspec.structs import replace
 
+from omk_agent_core.messages import AssistantMessage, Message, UserMessage
 from omk_agent_core.records import Record
-from omk_agent_core.transcript import inspect_transcript
+from omk_agent_core.transcript import IntegrityIssue, inspect_transcript
 from omk_coding_agent.journal import BrokenChainError, Chain, verify
 from omk_coding_agent.sessions import attempts
 from omk_coding_agent.sessions.context import stored_messages
@@ -132,9 +135,8 @@ class Examination:
 
     def _check_transcript(self, parsed: ParsedFile) -> None:
         tree = parsed.tree
-        issues = inspect_transcript(stored_messages(tree, tree.branch())).issues
         by_kind: dict[str, list[str]] = {}
-        for issue in issues:
+        for issue in _pairing_issues(stored_messages(tree, tree.branch())):
             by_kind.setdefault(issue.kind, []).append(issue.tool_call_id)
         if by_kind.keys() == {"missing_result"}:
             message = "Calls of the last reply have no result."
@@ -176,6 +178,21 @@ class Examination:
             if stale:
                 message = "A compaction was planned for another state of the session."
                 self._unfinished("compaction", "compaction_stale", message)
+
+
+def _pairing_issues(messages: list[Message]) -> Iterator[IntegrityIssue]:
+    """Reply by reply: some servers use an id again, and pi answers no call of a failed reply."""
+    starts = [n for n, message in enumerate(messages) if isinstance(message, AssistantMessage)]
+    for start, end in pairwise([0, *starts, len(messages)]):
+        turn, is_last = messages[start:end], end == len(messages)
+        ran_nothing = any(
+            isinstance(reply, AssistantMessage) and reply.stop_reason in ("error", "aborted")
+            for reply in turn[:1]
+        )
+        issues = inspect_transcript(turn if is_last else [*turn, UserMessage("")]).issues
+        is_over = any(issue.kind == "interleaved_non_result" for issue in issues)
+        unanswered = ("missing_result", "interleaved_non_result") if ran_nothing and is_over else ()
+        yield from (issue for issue in issues if issue.kind not in unanswered)
 
 
 def diagnose(path: Path, mode: Mode) -> Report:
