@@ -1,17 +1,18 @@
 """The two journals beside a session file, and what they say after a crash.
 
-`<session>.runjournal` lasts: it holds each attempt's start and end. `<session>.calls` holds tool
-starts and results only until the session file has them for good.
+`<session>.runjournal` lasts: it holds each attempt's start and end. `<session>.calls` holds a
+prompt, tool starts and results only until the session file has them for good.
 """
 
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
-from omk_agent_core.messages import AssistantMessage, ToolResultMessage
+from omk_agent_core.messages import AssistantMessage, ToolResultMessage, UserMessage
 from omk_agent_core.records import JsonObject, to_wire
 from omk_agent_core.transcript import closing_results
 from omk_coding_agent.journal import BrokenChainError, Chain, Journal, read_chain
@@ -89,6 +90,10 @@ class RunJournal(Journal):
 
 
 class CallsJournal(Journal):
+    def accepted(self, prompt: UserMessage, session: Session) -> None:
+        revision = len(session.entries)
+        self.append({"event": "prompt_accepted", "prompt": prompt, "sessionRevision": revision})
+
     def requested(self, reply: AssistantMessage) -> None:
         """Written before the reply is, so that a later absence of a start is evidence."""
         ids = [call.id for call in reply.tool_calls]
@@ -101,12 +106,19 @@ class CallsJournal(Journal):
         self.append({"event": "call_finished", "result": result})
 
 
-def results_after_crash(reply: AssistantMessage, path: Path) -> tuple[ToolResultMessage, ...]:
-    """A result for each call of the reply, as true as the calls journal at `path` allows."""
-    try:
-        records = read_chain(path).records
-    except BrokenChainError:
-        records = []
+def _lost_prompt(session: Session, records: list[JsonObject]) -> UserMessage | None:
+    if not records or records[-1]["event"] != "prompt_accepted":
+        return None
+    later = islice(session.entries.values(), records[-1]["sessionRevision"], None)
+    if any(isinstance(entry.to_message(), UserMessage) for entry in later):
+        return None
+    return msgspec.convert(records[-1]["prompt"], UserMessage)
+
+
+def _results_after_crash(
+    reply: AssistantMessage, records: list[JsonObject]
+) -> tuple[ToolResultMessage, ...]:
+    """A result for each call of the reply, as true as the calls journal's records allow."""
     started: set[str] = set()
     finished: list[ToolResultMessage] = []
     for record in reversed(records):
@@ -114,7 +126,10 @@ def results_after_crash(reply: AssistantMessage, path: Path) -> tuple[ToolResult
             started.add(record["toolCallId"])
         elif record["event"] == "call_finished":
             finished.append(msgspec.convert(record["result"], ToolResultMessage))
-        elif record["reply"] == reply.timestamp and reply.tool_calls[0].id in record["toolCallIds"]:
+        elif (
+            record.get("reply") == reply.timestamp
+            and reply.tool_calls[0].id in record["toolCallIds"]
+        ):
             return closing_results([reply], started=started, recovered=finished)
         else:
             break
@@ -130,9 +145,13 @@ def recover(
     Each step can be taken again, so dying here is harmless too. A failed write is returned, not
     raised: its lines wait for the next write, and the session in memory is whole.
     """
+    try:
+        records = read_chain(calls.path).records
+    except BrokenChainError:
+        records = []
     steps: list[Callable[[], object]] = []
     if reply := session.open_reply():
-        results = results_after_crash(reply, calls.path)
+        results = _results_after_crash(reply, records)
         ids = [result.tool_call_id for result in results]
         note = {"insertedToolCallIds": ids, "reason": "resume"}
         audit = note | {"insertedToolCallIds": ids[:_MAX_AUDITED_IDS]}
@@ -142,6 +161,8 @@ def recover(
         ]
         if run_id:
             steps += [partial(runs.audit, "transcript_repaired", audit)]
+    if prompt := _lost_prompt(session, records):
+        steps += [partial(session.append_message, prompt)]
     crash = None
     if run_id:
         crash = classify(

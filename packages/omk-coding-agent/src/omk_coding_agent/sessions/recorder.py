@@ -92,6 +92,17 @@ class Recorder:
         if self._recovery_failure:
             session.warnings.append(str(self._recovery_failure))
 
+    def hold(self, prompt: Message) -> None:
+        """Keep a prompt that joins the session only after other work, such as a compaction."""
+        if isinstance(prompt, UserMessage) and self._calls and self.session.saved:
+            if not self._recovery_failure:  # else the file still holds an earlier run's results
+                take_all(partial(self._calls.accepted, prompt, self.session))
+
+    def release(self) -> None:
+        """The held prompt was withdrawn before any attempt."""
+        if self._calls and not self._recovery_failure:
+            take_all(self._calls.discard)
+
     def begin(self, model: Model | None = None) -> str:
         """Start an attempt, and return its id."""
         self._attempt = _Attempt(model)
