@@ -103,6 +103,9 @@ class SessionCompactor:
             return await self._announced(span, None, custom_instructions)
         raise CompactionError("The compaction was aborted.")
 
+    def answers_overflow(self) -> bool:
+        return self.automatic and bool(self._divide("rejected").summarised)
+
     async def make_room(self, urgency: Urgency) -> bool:
         """Says whether it did. A failure is reported, and the run goes on as far as it can."""
         if not (span := self._divide(urgency)).summarised:

@@ -20,6 +20,8 @@ from omk_coding_agent.runner.agent_hooks import agent_hooks
 from omk_coding_agent.runner.conversation import Conversation, StoppedError
 from omk_coding_agent.runner.hooks import HookRegistry, as_message
 from omk_coding_agent.runner.live_work import LiveWork
+from omk_coding_agent.runner.ports import Ports
+from omk_coding_agent.runner.ports.compactor import Compactor
 from omk_coding_agent.runner.retries import Retries, Retry
 from omk_coding_agent.runner.services import Services
 from omk_coding_agent.runner.toolbox import Toolbox
@@ -58,6 +60,7 @@ class PromptRun:
         services: Services,
         hooks: HookRegistry,
         tools: Toolbox,
+        ports: Ports,
         *,
         auto_retry: bool,
     ) -> None:
@@ -73,6 +76,7 @@ class PromptRun:
         self._services = services
         self._hooks = hooks
         self._tools = tools
+        self._ports = ports
         self._started = time.monotonic()
         self._retries = Retries(services)
         self._retry: Retry | None = None
@@ -101,6 +105,7 @@ class PromptRun:
 
     async def work_on(self, text: str, message: Message, system_prompt: str) -> None:
         """Return when nothing is running or queued, or when the prompt cannot go on."""
+        self._conversation.recorder.hold(message)
         try:
             prompts: Sequence[Message] | None = None
             with self._interruptible():
@@ -120,6 +125,8 @@ class PromptRun:
     async def wind_down(self) -> PromptResult:
         """Wait for what still runs, and say how the prompt ended."""
         self.winding_down = True
+        if self._termination is None and not (self._aborted and self._aborted.process_signal):
+            self._conversation.recorder.release()
         if self._retries.count:
             final_error = self._reply.error_message if self._reply else None
             await self._hooks.emit(emits.AutoRetryEnd(False, self._retries.count, final_error))
@@ -145,7 +152,9 @@ class PromptRun:
         """Pass on one of the agent's events, with what follows from it."""
         if isinstance(event, AgentEnd):
             self._retry = self._plan_retry()
-            event = emits.AttemptEnd(event.messages, bool(self._retry) or self._overflowed())
+            compactor = self._ports.get(Compactor) if self._overflowed() else None
+            will_retry = self._retry or (compactor and compactor.answers_overflow())
+            event = emits.AttemptEnd(event.messages, bool(will_retry))
         await self._hooks.emit(event)
         if isinstance(event, MessageEnd) and isinstance(event.message, AssistantMessage):
             self._reply = event.message

@@ -240,7 +240,12 @@ class Runtime:
         system_prompt = self.system_prompt_for(text)
         self._occupied = anyio.Event()
         self.run = run = PromptRun(
-            self.conversation, self.services, self.hooks, self.tools, auto_retry=self.auto_retry
+            self.conversation,
+            self.services,
+            self.hooks,
+            self.tools,
+            self.ports,
+            auto_retry=self.auto_retry,
         )
         try:
             on_accepted()

@@ -34,5 +34,8 @@ class Compactor(Protocol):
     @property
     def running(self) -> bool: ...
 
+    def answers_overflow(self) -> bool:
+        """Whether it would compact if a request were refused as too large now."""
+
     async def compact(self, custom_instructions: str | None = None) -> CompactionResult:
         """Compact now, keeping prompts out meanwhile. An error's message is for the user."""
