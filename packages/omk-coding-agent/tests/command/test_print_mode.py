@@ -230,3 +230,36 @@ def test_a_plain_run_imports_nothing_heavy(rig):
     assert "omk_coding_agent.sdk" in imported
     heavy = {"pydantic", "genai_prices", "structlog", "rich", "prompt_toolkit", "PIL", "psutil"}
     assert not imported & heavy
+
+
+STUCK = """
+import time
+from omk_coding_agent.frontends import process
+from omk_coding_agent.runner import prompt_run
+
+process.STUCK_SECONDS, prompt_run.UNSETTLED_WAIT_SECONDS = 1, 0
+
+def stuck(event: str = "") -> str:
+    "Never returns."
+    open("stuck", "w").close()
+    time.sleep(600)
+"""
+
+
+def test_a_signal_ends_a_run_that_a_plain_handler_holds_up(rig):
+    (rig.home / "e.py").write_text(STUCK + "def setup(omk): omk.on('turn_start', stuck)")
+    process = rig.start("-e", rig.home / "e.py", "-p", "go")
+    wait_until((rig.project / "stuck").exists)
+    process.terminate()
+    assert process.wait(30) == 143
+
+
+def test_a_tool_that_is_stuck_in_its_thread_does_not_keep_the_process(rig):
+    rig.serve([calls(("stuck", {}))])
+    rig.settings(agent={"toolTimeoutMs": 200})
+    (rig.home / "e.py").write_text(STUCK + "def setup(omk): omk.register_tool(stuck)")
+    done = rig.run("-e", rig.home / "e.py", "-p", "go")
+    assert (done.returncode, done.stderr) == (
+        1,
+        "omk: The stuck call timed out and did not stop.\n",
+    )
