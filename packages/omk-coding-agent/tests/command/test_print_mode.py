@@ -263,3 +263,9 @@ def test_a_tool_that_is_stuck_in_its_thread_does_not_keep_the_process(rig):
         1,
         "omk: The stuck call timed out and did not stop.\n",
     )
+
+
+def test_a_system_prompt_that_is_not_utf8_is_sent_all_the_same(rig):
+    server = rig.serve([HELLO])
+    assert rig.run("--append-system-prompt", "caf\udce9", "-p", "go").returncode == 0
+    assert "caf\ufffd" in server.requests[0].body["messages"][0]["content"]
