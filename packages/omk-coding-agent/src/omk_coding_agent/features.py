@@ -28,6 +28,7 @@ FEATURES: dict[str, Callable[[Services], object]] = {
     "lanes": _always,
     "shards": lambda services: services.settings.merged.get("autoShard"),
     "goals": _always,
+    "wiki": _always,
     "verification": _always,  # after those that add claims to a prompt as it starts
     "planning": _always,
     "metrics": lambda services: os.environ.get("OMK_TURN_METRICS") != "0",

@@ -26,9 +26,7 @@ def run_headless(
         prompts = prompts_from(source, runtime)
         if not prompts:
             raise UsageError(NO_PROMPT)
-        runtime.subscribe(_report_trouble)
-        if verbose:
-            runtime.subscribe(_report_calls)
+        report_progress(runtime, verbose=verbose)
         if as_json:
             stdout.line(to_wire(runtime.conversation.session.header))
             runtime.subscribe(stdout.event)
@@ -70,6 +68,12 @@ def _print_reply(reply: AssistantMessage, stdout: Stdout) -> None:
     stdout.write((printable(text) if stdout.is_terminal else text).encode(errors="replace"))
     if reply.stop_reason == "length":
         say("omk: The reply was cut off at the model's output limit.")
+
+
+def report_progress(runtime: Runtime, *, verbose: bool) -> None:
+    runtime.subscribe(_report_trouble)
+    if verbose:
+        runtime.subscribe(_report_calls)
 
 
 def _report_trouble(event: Event) -> None:
