@@ -25,8 +25,8 @@ LS_LIMIT = 500
 _MAX_COLUMNS = 500
 _RAW_BYTES = 16 * MAX_BYTES
 """This much of ripgrep's output is more than a result can show."""
-_OPEN_AT_ONCE = 32
-"""Sixteen searches in parallel stay within the usual limit of 1024 open files."""
+_OPEN_AT_ONCE = 16
+"""Searches run in parallel, and macOS allows a process 256 open files."""
 _OUTPUT_LINE = rb"/dev/fd/(\d+)\0(\d+)([:-])(.*)\n"
 
 
