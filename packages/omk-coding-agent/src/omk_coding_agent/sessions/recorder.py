@@ -94,14 +94,18 @@ class Recorder:
 
     def hold(self, prompt: Message) -> None:
         """Keep a prompt that joins the session only after other work, such as a compaction."""
-        if isinstance(prompt, UserMessage) and self._calls and self.session.saved:
-            if not self._recovery_failure:  # else the file still holds an earlier run's results
-                take_all(partial(self._calls.accepted, prompt, self.session))
+        if isinstance(prompt, UserMessage) and self.session.saved and (calls := self._idle_calls):
+            take_all(partial(calls.accepted, prompt, self.session))
 
     def release(self) -> None:
         """The held prompt was withdrawn before any attempt."""
-        if self._calls and not self._recovery_failure:
-            take_all(self._calls.discard)
+        if calls := self._idle_calls:
+            take_all(calls.discard)
+
+    @property
+    def _idle_calls(self) -> CallsJournal | None:
+        """Unset after a failed write, when it may hold results that the session's file lacks."""
+        return None if self._recovery_failure or self._attempt.failure else self._calls
 
     def begin(self, model: Model | None = None) -> str:
         """Start an attempt, and return its id."""
