@@ -1,9 +1,12 @@
 """`omk --mode rpc`, through the installed command."""
 
+import base64
+import io
 import json
 import subprocess
 
 import pytest
+from PIL import Image
 
 from omk_rig import calls, json_lines
 
@@ -162,3 +165,19 @@ def test_an_approval_is_a_dialog_and_a_client_that_leaves_has_declined(rig, answ
     rpc.process.stdin.close()
     rpc.until("prompt_settled")
     assert ("4242" in server.requests[1].body["messages"][-1]["content"]) == shown
+
+
+@pytest.mark.parametrize("blocked", [False, True])
+def test_images_obey_the_settings_and_a_bad_image_or_model_spoils_no_session(rig, blocked):
+    server = rig.serve([{"text": "hi"}], input=["text", "image"])
+    rig.settings(images={"blockImages": blocked})
+    Image.new("RGB", (2, 2)).save(png := io.BytesIO(), "PNG")
+    image = {"type": "image", "data": base64.b64encode(png.getvalue()).decode(), "mimeType": "x"}
+    rpc = Rpc(rig)
+    rpc.send("set_model", provider="mock", modelId="typo")
+    assert "not found" in rpc.until("response")["error"]
+    rpc.send("steer", message="See", images=[image | {"data": "AAAA"}])
+    assert rpc.until("response")["success"] == blocked
+    rpc.ask("prompt", message="See", images=[image])
+    rpc.until("prompt_settled")
+    assert json.dumps(server.requests[0].body).count("data:image/png;") == (not blocked)

@@ -1,13 +1,16 @@
 """The RPC commands. Each method is one: its parameters are the arguments, its value the `data`."""
 
+from base64 import b64decode
 from collections.abc import Callable
 from pathlib import Path
 
+import anyio.to_thread
 from msgspec.structs import astuple
 
 from omk_agent_core.messages import AssistantMessage, Image
 from omk_agent_core.models import Model
 from omk_agent_core.providers import context_window, output_limit, prices_of
+from omk_agent_core.providers.registry import PROVIDERS
 from omk_agent_core.records import JsonObject, Record, to_wire
 from omk_coding_agent import __version__
 from omk_coding_agent.runner import model_choice, navigation
@@ -16,6 +19,7 @@ from omk_coding_agent.runner.ports.verifier import Requirements, Verdict, Verifi
 from omk_coding_agent.runner.runtime import BusyError, Delivery, Runtime
 from omk_coding_agent.sessions.stats import session_stats
 from omk_coding_agent.settings.schema import QueueMode, ThinkingChoice
+from omk_coding_agent.tools.files.images import ImagePolicy, load_image
 
 PROTOCOL_VERSION = 1
 
@@ -47,6 +51,7 @@ class Commands:
         streaming_behavior: Delivery | None = None,
         verification: Requirements | None = None,
     ) -> None:
+        message, images = await self._checked(message, images)
         if verification and self._runtime.busy:
             raise BusyError("Checks are fixed when a prompt starts: wait for the running one.")
         withdraw = self._verifier.require(verification or Requirements())
@@ -63,10 +68,10 @@ class Commands:
             raise ValueError(result.error)  # of a slash command, for which no event tells
 
     async def steer(self, message: str, images: tuple[Image, ...] = ()) -> None:
-        await self._runtime.steer(message, images)
+        await self._runtime.steer(*await self._checked(message, images))
 
     async def follow_up(self, message: str, images: tuple[Image, ...] = ()) -> None:
-        await self._runtime.follow_up(message, images)
+        await self._runtime.follow_up(*await self._checked(message, images))
 
     async def abort(self) -> None:
         self._runtime.abort()
@@ -116,7 +121,11 @@ class Commands:
         return {"text": next((reply.text or None for reply in replies if reply.content), None)}
 
     async def set_model(self, provider: str, model_id: str) -> JsonObject:
-        model = self._services.models.get(provider, model_id)
+        models = self._services.models
+        model = models.get(provider, model_id)
+        listed = [each.id for each in models.configured() if each.provider == model.provider]
+        if not model_id or (listed and model.provider not in PROVIDERS and model_id not in listed):
+            raise ValueError(f"Model not found: {provider}/{model_id}")
         model_choice.require_key(self._services, model)
         await self._conversation.set_model(model)
         return _described(model)
@@ -226,6 +235,20 @@ class Commands:
             for command in self._runtime.commands.values()
         ]
         return {"commands": [_without_unset(command) for command in commands]}
+
+    async def _checked(self, text: str, images: tuple[Image, ...]) -> tuple[str, tuple[Image, ...]]:
+        """As for `@file`. An image that providers refuse would fail every later request too."""
+        settings, kept = self._services.settings.images, []
+        policy = ImagePolicy(settings.auto_resize, settings.block_images)
+        for number, given in enumerate(images, 1):
+            note, image = await anyio.to_thread.run_sync(
+                load_image, b64decode(given.data), f"Attachment {number}", policy
+            )
+            if image:
+                kept.append(image)
+            else:
+                text += f"\n[{note}]"
+        return text, tuple(kept)
 
     @property
     def _verifier(self) -> Verifier:
