@@ -179,6 +179,7 @@ async def test_servers_that_cannot_start_say_why_and_do_not_hide_the_others(rig,
             await omk.prompt("/mcp")
             await omk.prompt("/mcp restart desk")
             assert "Usage" in (await omk.prompt("/mcp off")).error
+            assert "not found" in (await omk.prompt("/mcp absent")).error
             assert "mcp__desk__close_ticket" in results(omk)[0].text
     typo, old, before, after, restarted = ui.notices
     assert "mcpServers.typo" in typo

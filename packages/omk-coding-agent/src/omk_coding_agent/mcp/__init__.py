@@ -49,6 +49,9 @@ def setup(omk: Extension) -> None:
             case [name] | ["restart", name] if name in servers:
                 if arguments != name:
                     await servers[name].stop()
+                await servers[name].start()
+                if servers[name].failure:
+                    raise ValueError(servers[name].failure)
                 await offer_direct_tools(servers[name])
                 return "\n  ".join([servers[name].status(), *servers[name].tools])
         raise ValueError(f"Usage: /mcp [[restart] SERVER]. The servers are: {', '.join(servers)}.")
