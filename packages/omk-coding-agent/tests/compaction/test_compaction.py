@@ -14,6 +14,7 @@ from omk_coding_agent.runner.ports.compactor import Compactor
 from omk_coding_agent.runner.ui import Ui
 from omk_coding_agent.sessions.entries import Compaction
 from omk_coding_agent.sessions.parsing import read_session
+from omk_coding_agent.sessions.termination import Cause
 from omk_coding_agent.settings.files import ConfigError
 from provider_servers import ANTHROPIC, Server, reply
 
@@ -281,3 +282,31 @@ def test_an_extension_file_hears_of_a_compaction_by_the_events_name(rig):
     listen = "omk.on('compaction_end', lambda end: omk.ui.notify(f'Heard {end.reason}'))"
     (path := rig.home / "listen.py").write_text(f"def setup(omk):\n    {listen}\n")
     assert "Heard manual" in rig.run("-e", path, "-p", "First.", "/compact").stderr
+
+
+@pytest.mark.parametrize(("enabled", "earlier"), [(True, 3), (False, 3), (True, 0)])
+async def test_an_overflow_promises_a_retry_only_if_one_follows(rig, enabled, earlier):
+    rig.settings(compaction={"enabled": enabled})
+    async with rig.open(script(*["ok"] * earlier, OVERFLOW)) as omk:
+        await chat(omk, *["Hello. " * 50] * earlier)
+        result = await omk.prompt("Go")
+    assert rig.emitted("agent_end")[earlier].will_retry == (result.outcome == "completed")
+    assert (result.outcome == "completed") == bool(enabled and earlier)
+
+
+@pytest.mark.parametrize("code", ["process.signal", "session.user_abort", None])
+async def test_a_prompt_is_kept_once_if_the_process_ends_in_the_work_before_it(rig, code):
+    def setup(omk):
+        @omk.on("before_request")
+        def interrupt(_):
+            if omk.conversation.messages and code:
+                signal = "SIGTERM" if code == "process.signal" else None
+                omk.runtime.abort(Cause(code, "Stop.", process_signal=signal))
+
+    async with rig.open(script(), extensions=[setup]) as omk:
+        await omk.prompt("First")
+        await omk.prompt("Second")
+    for _ in range(2):
+        async with rig.open([], continue_latest=True) as omk:
+            prompts = list(omk.conversation.session.prompts().values())
+        assert prompts == (["First"] if code == "session.user_abort" else ["First", "Second"])

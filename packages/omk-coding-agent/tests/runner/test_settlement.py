@@ -1,3 +1,5 @@
+import sys
+
 import anyio
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -114,3 +116,26 @@ async def test_undo_reverses_a_prompt_and_tells_the_model(rig):
         assert not (rig.project / "new").exists()
         await omk.prompt("next")
     assert "undid" in rig.model.requests[-1].messages[-2].text
+
+
+async def test_an_extensions_exit_or_bad_message_is_reported_and_the_run_goes_on(rig):
+    def setup(omk):
+        omk.on("turn_start", lambda _: sys.exit(3))
+        omk.on("agent_end", lambda _: omk.send_message(5))
+        omk.register_command("leave", lambda _: sys.exit(0))
+
+    async with rig.open(["ok"], extensions=[setup]) as omk:
+        assert (await omk.prompt("/leave")).exit_code == 1
+        assert (await omk.prompt("Go")).exit_code == 0
+    failed = [event.event for event in rig.emitted("extension_error")]
+    assert failed == ["/leave", "turn_start", "agent_end"]
+
+
+async def test_no_feature_replaces_a_users_tool_or_outlasts_no_builtin_tools(rig):
+    def subagent() -> str:
+        """Mine."""
+
+    async with rig.open([], extensions=[lambda omk: omk.register_tool(subagent)]) as omk:
+        assert omk.tools.registered["subagent"].description == "Mine."
+    async with rig.open([], no_builtin_tools=True) as omk:
+        assert omk.tools.active == ()

@@ -62,4 +62,4 @@ def setup(omk: Extension) -> None:
     tool = Tool(
         "subagent", _DESCRIPTION, _parameters(), execute, resource_claims=claims, timeout_ms=0
     )
-    omk.register_tool(tool, active=settings.enabled)
+    omk.register_tool(tool, active=settings.enabled and not omk.services.options.no_builtin_tools)

@@ -69,7 +69,12 @@ class Extension:
     def register_tool(self, tool: Tool | Callable[..., object], *, active: bool = True) -> Tool:
         """A `Tool` or a typed function. One that declares no claims runs alone."""
         made = tool if isinstance(tool, Tool) else as_tool(tool)
-        self.runtime.tools.add(made, active=active)
+        tools = self.runtime.tools
+        if self.path:
+            tools.users_own.append(made)
+        elif tools.registered.get(made.name) in tools.users_own:
+            return made  # as with commands
+        tools.add(made, active=active)
         return made
 
     def register_command(

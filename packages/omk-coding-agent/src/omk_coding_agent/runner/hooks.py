@@ -75,7 +75,7 @@ class HookRegistry:
                 break
         return event
 
-    async def report(self, extension: str, during: str, error: Exception) -> None:
+    async def report(self, extension: str, during: str, error: BaseException) -> None:
         await self.emit(ExtensionError(extension, during, describe_failure(error, extension)))
 
     async def _call(self, registration: _Registration, event: HookEvent | Event) -> None:
@@ -86,7 +86,7 @@ class HookRegistry:
             with checked(event) if registration.extension else nullcontext():
                 if isinstance(changes := await awaited(registration.handler(event)), Mapping):
                     event.apply(changes)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             if registration.extension is None:
                 raise
             if isinstance(event, ToolCallEvent):
@@ -111,6 +111,8 @@ def describe_failure(error: BaseException, extension: str) -> str:
 
 def as_message(message: Message | str, extension: str | None = None) -> Message:
     """Text from code is kept apart from what the user typed."""
+    if not isinstance(message, Message | str):
+        raise TypeError(f"A message is text or a Message, not {type(message).__name__}.")
     return CustomMessage(extension or "omk", message) if isinstance(message, str) else message
 
 

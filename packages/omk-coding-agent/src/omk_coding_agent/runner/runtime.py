@@ -29,6 +29,7 @@ from omk_coding_agent.runner.toolbox import Toolbox
 from omk_coding_agent.runner.ui import Renderer
 from omk_coding_agent.sessions.messages import BashExecutionMessage
 from omk_coding_agent.sessions.termination import USER_ABORT, Cause
+from omk_coding_agent.settings.files import UsageError
 from omk_coding_agent.tools.shell import ShellResult
 
 Delivery: TypeAlias = Literal["steer", "followUp"]
@@ -263,7 +264,7 @@ class Runtime:
         assert command.run
         try:
             result = await awaited(command.run(arguments))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             if command.source == "extension":
                 await self.hooks.report(command.path or command.name, f"/{command.name}", error)
             return PromptResult("failed", error=f"/{command.name}: {error}")
@@ -281,7 +282,7 @@ class Runtime:
         if command and command.expand:
             text = command.expand(arguments)
         if not text.strip() and not images:
-            raise ValueError("The message is empty.")
+            raise UsageError("The message is empty.")
         return UserMessage((Text(text), *images) if text else tuple(images))
 
     async def _enqueue(self, message: Message, delivery: Delivery) -> None:

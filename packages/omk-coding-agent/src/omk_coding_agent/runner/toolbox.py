@@ -14,6 +14,8 @@ class Toolbox:
         self.registered: dict[str, Tool] = {}
         self.active: tuple[Tool, ...] = ()
         """In the order of registration, so that the request's prefix stays the same."""
+        self.users_own: list[Tool] = []
+        """Those of extensions, which no built-in feature replaces."""
         self._options = options
         self._wanted: set[str] = set()
 
