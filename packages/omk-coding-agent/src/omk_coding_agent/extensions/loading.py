@@ -59,11 +59,13 @@ def _all_or_nothing(omk: Extension) -> Iterator[Extension]:
     runtime, tools = omk.runtime, omk.runtime.tools
     registered, active = dict(tools.registered), [tool.name for tool in tools.active]
     commands, sections = dict(runtime.commands), list(runtime.prompt_sections)
+    shortcuts, renderers = dict(runtime.shortcuts), dict(runtime.renderers)
     try:
         yield omk
     except BaseException:
         runtime.hooks.forget(omk.path)
         tools.registered, runtime.commands, runtime.prompt_sections = registered, commands, sections
+        runtime.shortcuts, runtime.renderers = shortcuts, renderers
         tools.set_active(active)
         raise
 
