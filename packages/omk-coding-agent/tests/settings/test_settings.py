@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from extension_kit import Listener
 from omk_coding_agent import ConfigError, Ui
 from omk_coding_agent.permissions import Answer, Ask, DeniedError
 from omk_coding_agent.settings.loading import load_settings
@@ -117,3 +118,29 @@ async def test_a_context_file_that_links_out_of_the_project_is_left_out(rig):
     (rig.project / "AGENTS.md").symlink_to(rig.home / "diary.txt")
     async with rig.open([]) as omk:
         assert "private words" not in omk.system_prompt
+
+
+def test_trust_in_subfolders_outlasts_the_folders_own_pin_and_ends_with_its_revocation(rig, places):
+    inner = Places.find(rig.project / "inner", rig.agent_dir)
+    inner.project_dir.mkdir(parents=True)
+    project_settings(places)
+    project_settings(inner)
+    ProjectTrust(places).record_subfolders()
+    assert [ProjectTrust(each).state() for each in (places, inner)] == ["trusted", "trusted"]
+    (inner.project_dir / "settings.json").write_text("<<<<<<< HEAD")
+    assert ProjectTrust(inner).state() == "changed"
+    project_settings(inner)
+    ProjectTrust(places).record(False)
+    assert ProjectTrust(inner).state() == "declined"
+
+
+async def test_pis_forms_of_a_cycling_list_and_a_key_warn_and_stop_nothing(rig, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.setenv("MOCK_KEY", "secret")
+    rig.write_json("auth.json", mock={"type": "api_key", "key": "MOCK_KEY"})
+    rig.settings(enabledModels=["nothing-*", "no-such", "openai/gpt-4o", "script*"])
+    async with rig.open([], ui=(ui := Listener())) as omk:
+        assert omk.conversation.model.id == "scripted"
+    unmatched, key = ui.notices
+    assert "nothing-*, no-such, openai/gpt-4o." in unmatched
+    assert "$MOCK_KEY" in key

@@ -3,7 +3,6 @@
 from contextlib import suppress
 
 from omk_agent_core.models import Model, ThinkingLevel
-from omk_agent_core.providers.registry import PROVIDERS
 from omk_agent_core.providers.traits import thinking_levels
 from omk_coding_agent.runner.runtime import Runtime
 from omk_coding_agent.runner.services import Services
@@ -31,14 +30,16 @@ def first_choice(services: Services, recorded: Context) -> tuple[Model, Thinking
             raise ConfigError("Say whose key --api-key is, with --provider or --model.")
         models.keys.given[model.provider] = options.api_key
     require_key(services, model)
+    if name := models.keys.bare_variable(model.provider):
+        advice = f"is sent as written. To use the variable of that name, write ${name}."
+        services.ui.notify(f"The key of {model.provider} {advice}", "warning")
     default = settings.default_thinking_level
     resumed_level = None if default == "auto" else recorded.thinking_level
     return model, options.thinking or level or resumed_level or default
 
 
 def require_key(services: Services, model: Model) -> None:
-    variable = PROVIDERS[model.provider].key_variable if model.provider in PROVIDERS else None
-    if variable and not services.models.keys.is_ready(model.provider):
+    if variable := services.models.keys.missing_variable(model.provider):
         auth_file = services.places.agent_dir / "auth.json"
         raise ConfigError(
             f"No API key for {model.provider}. Set {variable}, or add the key to {auth_file}."
@@ -83,6 +84,8 @@ async def cycle_thinking_level(runtime: Runtime) -> ThinkingLevel | None:
 def _settings_default(services: Services) -> tuple[Model, ThinkingLevel | None]:
     settings, models = services.settings, services.models
     scope = models.scope(settings.enabled_models)
+    if unmatched := [name for name in settings.enabled_models if not models.scope([name])]:
+        services.ui.notify(f"No usable model matches {', '.join(unmatched)}.", "warning")
     if not settings.default_model:
         return scope[0] if scope else (models.default(settings.default_provider), None)
     default = models.find(settings.default_model, settings.default_provider)

@@ -46,6 +46,16 @@ class Keys:
         config = self._providers.get(provider)
         return config is not None and bool(config.base_url or config.models or config.headers)
 
+    def missing_variable(self, provider: str) -> str | None:
+        """The variable to set, for a built-in provider that needs a key and has none."""
+        variable = PROVIDERS[provider].key_variable if provider in PROVIDERS else None
+        return variable if variable and not self.is_ready(provider) else None
+
+    def bare_variable(self, provider: str) -> str | None:
+        """A key that is the name of a variable: pi would read that, and here it is a literal."""
+        key = self._find(provider)
+        return key.value if key and not key.literal and key.value in os.environ else None
+
     def variables(self) -> set[str]:
         """The names that keys and headers are read from, which commands must not see."""
         values = [*self._stored.values()]

@@ -1,6 +1,7 @@
 """The models that this user can reach, and which one a name means."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import cast, get_args
@@ -94,7 +95,8 @@ class Models:
         return self._search(name, provider), level
 
     def scope(self, patterns: Sequence[str]) -> list[tuple[Model, ThinkingLevel | None]]:
-        """The models that names and globs select for cycling, in the order given."""
+        """The models that names and globs select for cycling, in the order given. One list may
+        serve several machines, so what is not set up here selects nothing."""
         chosen: dict[str, tuple[Model, ThinkingLevel | None]] = {}
         for pattern in patterns:
             glob, level = self._without_level(pattern)
@@ -107,9 +109,12 @@ class Models:
                     )
                 ]
             else:
-                matches = [self.find(glob)[0]]
+                matches = []
+                with suppress(ConfigError):
+                    matches = [self.find(glob)[0]]
             for model in matches:
-                chosen.setdefault(reference(model), (model, level))
+                if not self.keys.missing_variable(model.provider):
+                    chosen.setdefault(reference(model), (model, level))
         return list(chosen.values())
 
     def _search(self, name: str, provider: str | None) -> Model:

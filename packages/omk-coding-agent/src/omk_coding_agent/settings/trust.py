@@ -1,7 +1,7 @@
 """Project trust: a folder's own settings and code load only as the user last approved them.
 
 `trust.json` maps a folder to the digest of its resources at approval, or to `true` or `false`
-for the folder and all below it.
+for the folder and all below it. `folder/*` holds the latter where the folder has a digest too.
 """
 
 import hashlib
@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+from omk_agent_core.records import JsonObject
 from omk_coding_agent.settings.files import ConfigError, convert, read_json, update_json
 from omk_coding_agent.settings.path_lists import expand_path_list
 from omk_coding_agent.settings.places import Places
@@ -36,23 +37,33 @@ class ProjectTrust:
     def state(self) -> TrustState:
         if not self.resources():
             return "nothing-to-trust"
-        decisions = convert(read_json(self._store), dict[str, bool | str | None], self._store)
-        cwd = self._places.cwd
+        decisions, cwd = self._decisions(), self._places.cwd
         if isinstance(approved := decisions.get(str(cwd)), str):
             return "trusted" if approved == self._digest() else "changed"
         for folder in (cwd, *cwd.parents):
-            if isinstance(decision := decisions.get(str(folder)), bool):
+            decision = decisions.get(str(folder))
+            decision = decision if isinstance(decision, bool) else decisions.get(str(folder / "*"))
+            if isinstance(decision, bool):
                 if decision:
                     self.record(True)  # pinned at first use, so that a later change is noticed
                 return "trusted" if decision else "declined"
         return "unknown"
 
     def record(self, trusted: bool) -> None:
-        update_json(self._store, {str(self._places.cwd): trusted and self._digest()})
+        cwd, decisions = self._places.cwd, self._decisions()
+        change: JsonObject = {}
+        if not trusted:
+            change = {folder: None for folder in decisions if Path(folder).is_relative_to(cwd)}
+        elif decisions.get(str(cwd)) is True:
+            change = {str(cwd / "*"): True}
+        update_json(self._store, change | {str(cwd): trusted and self._digest()})
 
     def record_subfolders(self) -> None:
         """Trust every project in or below this folder, as each is when omk first runs there."""
         update_json(self._store, {str(self._places.cwd): True})
+
+    def _decisions(self) -> dict[str, bool | str | None]:
+        return convert(read_json(self._store), dict[str, bool | str | None], self._store)
 
     def _digest(self) -> str:
         digest = hashlib.sha256()
@@ -70,7 +81,10 @@ class ProjectTrust:
     def _named_files(self) -> Iterator[Path]:
         """Code that the project's settings point at, wherever it lies."""
         project_dir = self._places.project_dir
-        settings = read_json(project_dir / "settings.json")
+        try:
+            settings = read_json(project_dir / "settings.json")
+        except ConfigError:  # its own bytes are in the digest, and it names nothing
+            return
         for key in ("extensions", "skills", "prompts"):
             yield from expand_path_list(list(_strings(settings.get(key))), project_dir)
         for key in ("mcpServers", "shellPath", "shellCommandPrefix"):
