@@ -13,7 +13,6 @@ from omk_agent_core.agent import Agent
 from omk_agent_core.hooks import awaited
 from omk_agent_core.messages import UserMessage
 from omk_agent_core.paths import resolve_path
-from omk_agent_core.records import to_wire
 from omk_coding_agent.foundations import builtin_tools
 from omk_coding_agent.runner import hook_events as on
 from omk_coding_agent.runner.conversation import recover
@@ -21,9 +20,8 @@ from omk_coding_agent.runner.extension import Extension
 from omk_coding_agent.runner.ports.spawner import ChildResult
 from omk_coding_agent.runner.runtime import Runtime
 from omk_coding_agent.runner.services import Services
+from omk_coding_agent.runner.spending import charge_to
 from omk_coding_agent.sandbox.scope import Scope, ScopedBounds
-from omk_coding_agent.sessions.entries import CustomEntry
-from omk_coding_agent.sessions.stats import SIDE_USAGE
 from omk_coding_agent.sessions.store import SessionStore
 from omk_coding_agent.tools.files import SeenFiles
 from omk_coding_agent.workspace.disk import real_path
@@ -115,16 +113,7 @@ class Children:
         for guard in _GUARDS:
             if parent.hooks.handles(guard):
                 omk.on(guard, parent.hooks.run)
-
-        @omk.on(on.BeforeRequest)
-        async def keep_the_limit(request: on.BeforeRequest) -> None:
-            request.stop = (await parent.hooks.run(on.BeforeRequest(side=True))).stop
-
-        @omk.on(on.Spent)
-        async def charge(spent: on.Spent) -> None:
-            entry = CustomEntry(custom_type=SIDE_USAGE, data=to_wire(spent.usage))
-            parent.conversation.session.append(entry)
-            await parent.hooks.run(on.Spent(spent.model, spent.usage, is_turn=False))
+        charge_to(parent, omk)
 
 
 def _make_folder(path: Path, cleanup: AsyncExitStack) -> None:

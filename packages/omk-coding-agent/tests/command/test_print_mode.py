@@ -269,3 +269,9 @@ def test_a_system_prompt_that_is_not_utf8_is_sent_all_the_same(rig):
     server = rig.serve([HELLO])
     assert rig.run("--append-system-prompt", "caf\udce9", "-p", "go").returncode == 0
     assert "caf\ufffd" in server.requests[0].body["messages"][0]["content"]
+
+
+@pytest.mark.parametrize("words", [("install", "x"), ("--session", "", "go"), ("--mode=rpc", "-r")])
+def test_what_cannot_mean_what_it_says_starts_no_run(rig, words):
+    server = rig.serve([HELLO])
+    assert (rig.run(*words).returncode, server.requests) == (2, [])

@@ -12,6 +12,9 @@ from omk_coding_agent.frontends.stderr import say
 from omk_coding_agent.settings.files import ConfigError, UsageError
 from omk_coding_agent.storage import StorageError
 
+_PACKAGE_COMMANDS = ("install", "uninstall", "remove", "update", "list", "config")
+"""OMK and pi have these. Taken for prompts, each word would start a run."""
+
 
 def dispatch(arguments: list[str]) -> None:
     command: click.Command = run
@@ -26,6 +29,11 @@ def dispatch(arguments: list[str]) -> None:
     elif arguments and arguments[0] in SUBCOMMANDS:
         command, name, arguments = _load(arguments[0]), f"omk {arguments[0]}", arguments[1:]
     try:
+        if command is run and arguments and arguments[0] in _PACKAGE_COMMANDS:
+            raise UsageError(
+                f"There is no omk {arguments[0]}: extensions are Python files or installed "
+                "packages. To send that word as a prompt, put -p first."
+            )
         command.main(arguments, name, help_option_names=["-h", "--help"], max_content_width=100)
     except (ConfigError, StorageError) as error:
         say(f"omk: {error}")

@@ -144,6 +144,8 @@ def options_from(flags: Mapping[str, Any], extension_flags: Mapping[str, str | b
         raise click.UsageError(
             "Give only one of --continue, --resume, --session, --session-id and --fork."
         )
+    if "" in (flags[name] for name in _SESSION_CHOICES):  # a script's variable that was not set
+        raise click.UsageError("The session's id or path is empty.")
     given = {name: value for name, value in flags.items() if value not in (None, ())}
     settings: JsonObject = {}
     for name in given.keys() & _SETTINGS.keys():

@@ -56,6 +56,8 @@ def run(words: Words, /, **flags: Any) -> None:
     is_interactive = not (flags["print_mode"] or flags["mode"]) and os.isatty(0) and os.isatty(1)
     if flags["best_of"] and (is_interactive or flags["mode"] == "rpc"):
         raise click.UsageError("--best-of works with -p or --mode json.")
+    if flags["resume"] and not is_interactive:
+        raise click.UsageError("--resume needs a terminal; use --continue or --session.")
     if flags["export"]:
         from omk_coding_agent.cli.export import export
 
@@ -89,8 +91,6 @@ def _run_headless(options: Options, words: Words, flags: dict[str, Any]) -> int:
     from omk_coding_agent.cli.first_prompt import build_prompts, read_piped
     from omk_coding_agent.frontends.headless import NO_PROMPT, run_headless
 
-    if flags["resume"]:
-        raise click.UsageError("--resume needs a terminal; use --continue or --session.")
     piped = read_piped(words, has_task=bool(flags["task"]))
     if not (words.messages or words.files or piped.strip() or flags["task"]):
         raise click.UsageError(NO_PROMPT)

@@ -1,16 +1,15 @@
 """`omk session doctor`: check or repair session files and their journals."""
 
-from pathlib import Path
-
+import anyio
 import click
 
 from omk_agent_core.records import JsonObject, to_wire
+from omk_coding_agent.foundations import load_configuration, session_store
+from omk_coding_agent.frontends.stderr import StderrUi
 from omk_coding_agent.sessions import SessionError, SessionStore
 from omk_coding_agent.sessions.doctor import EXIT_CODES, Mode, diagnose
 from omk_coding_agent.settings.files import ConfigError
-from omk_coding_agent.settings.loading import load_settings
-from omk_coding_agent.settings.places import Places
-from omk_coding_agent.settings.trust import ProjectTrust
+from omk_coding_agent.settings.options import Options
 from omk_coding_agent.storage import StorageError, encode_json
 
 
@@ -42,14 +41,9 @@ def doctor(session: str | None, session_dir: str | None, repair: bool, dry_run: 
 
 
 def _store(session_dir: str | None) -> SessionStore:
-    places = Places.find()
-    overrides = {"sessionDir": session_dir} if session_dir else {}
-    settings = load_settings(places, trusted=False, overrides=overrides)
-    state = ProjectTrust(places).state()
-    if state == "trusted" or (state == "unknown" and settings.default_project_trust == "always"):
-        settings = load_settings(places, trusted=True, overrides=overrides)
-    folder = Path(settings.session_dir) if settings.session_dir else None
-    return SessionStore(places.sessions_dir, places.cwd, folder=folder)
+    options = Options(settings={"sessionDir": session_dir} if session_dir else {})
+    places, _, settings = anyio.run(load_configuration, options, StderrUi())
+    return session_store(options, places, settings)
 
 
 def _diagnose_all(store: SessionStore, mode: Mode) -> JsonObject:
