@@ -1,5 +1,7 @@
 """A bare folder of pages in a repository: no configuration, and no registered sources."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -64,4 +66,4 @@ def _project_of(folder: Path) -> Path:
     """A tool's hidden folder, as in `.omk/memory`, lies at the top of the project it serves."""
     if folder.parent.name.startswith("."):
         return folder.parent.parent
-    return enclosing_repository(folder) or folder.parent
+    return enclosing_repository(folder)

@@ -7,8 +7,10 @@ from okf_harness_core.anchors.model import AnchorError
 from okf_harness_core.files import is_plain_path
 
 
-def enclosing_repository(folder: Path) -> Path | None:
-    return next((at for at in (folder, *folder.parents) if os.path.lexists(at / ".git")), None)
+def enclosing_repository(folder: Path) -> Path:
+    """The nearest folder with a `.git`; outside Git, the one above `folder`."""
+    roots = (at for at in (folder, *folder.parents) if os.path.lexists(at / ".git"))
+    return next(roots, folder.parent)
 
 
 class Repository:

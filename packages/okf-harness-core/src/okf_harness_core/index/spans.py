@@ -23,7 +23,7 @@ class AnchoredFiles:
 
     @cached_property
     def _repository(self) -> Repository:
-        return Repository((self._search and enclosing_repository(self._root)) or self._root)
+        return Repository(enclosing_repository(self._root) if self._search else self._root)
 
     def is_current(self, db: sqlite3.Connection) -> bool:
         return next(self._outdated(db), None) is None

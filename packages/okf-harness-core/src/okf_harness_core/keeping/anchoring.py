@@ -1,7 +1,6 @@
 """`anchor`: binding a page to spans, and bringing its anchors up to date."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from okf_harness_core.anchors.frontmatter import stated_anchors, with_anchors
 from okf_harness_core.anchors.model import ANCHORS_KEY, Anchor, AnchorError, Span
@@ -45,7 +44,7 @@ def anchor_page(
     if problem := next((span.problem for span in stated if span.code), None):
         raise AnchorError("ANCHOR_INVALID", f"{path}: {problem}")
 
-    repository = Repository(_repository_of(config))
+    repository = Repository(config.root if config.bare else enclosing_repository(config.root))
     kept = {str(span.anchor): span.anchor for span in stated}
     for name in remove:
         if not kept.pop(str(Anchor.parse(name)), None):
@@ -63,10 +62,6 @@ def anchor_page(
         if not dry_run:
             write_atomic(file, rewritten)
     return Anchoring(concept_id(path), spans, changed, dry_run)
-
-
-def _repository_of(config: Config) -> Path:
-    return config.root if config.bare else enclosing_repository(config.root) or config.root
 
 
 def _refreshed(repository: Repository, anchor: Anchor, accept: bool) -> Span:
