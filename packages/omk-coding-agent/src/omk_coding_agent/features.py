@@ -8,10 +8,19 @@ import os
 from collections.abc import Callable
 
 from omk_coding_agent.runner.services import Services
+from omk_coding_agent.settings.schema import Settings
 
 
 def _always(services: Services) -> bool:
     return True
+
+
+def wants_memory(settings: Settings) -> bool:
+    if (given := os.environ.get("OMK_MEMORY")) in ("0", "1"):
+        return given == "1"
+    section = settings.merged.get("memory", {})
+    # Anything else that is set attaches the feature, which says what is wrong with it.
+    return bool(section.get("enabled") if isinstance(section, dict) else section)
 
 
 FEATURES: dict[str, Callable[[Services], object]] = {
@@ -24,6 +33,7 @@ FEATURES: dict[str, Callable[[Services], object]] = {
     "routing": _always,
     "compaction": _always,
     "context": _always,
+    "memory": lambda services: wants_memory(services.settings),  # after those that cut results
     "resources": _always,
     "lanes": _always,
     "shards": lambda services: services.settings.merged.get("autoShard"),

@@ -6,6 +6,7 @@ SUBCOMMANDS = {
     "evidence": "Show a run's verdict, claims and receipts, and check them again.",
     "goal": "Keep a goal that outlives a session.",
     "wiki": "Ask or extend an OKF wiki, or keep a wiki of this repository.",
+    "memory": "Keep notes that are recalled while their code is unchanged.",
     "stats": "Sum up turns, tokens, cost and tool calls.",
     "compare": "Compare two configurations on a set of tasks.",
     "context": "Show what goes into a request, in which form, and why.",

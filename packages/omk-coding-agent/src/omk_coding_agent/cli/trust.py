@@ -21,6 +21,7 @@ def command(action: str | None) -> None:
     """Let this folder's settings, extensions, skills and MCP servers load.
 
     They can run code as you, outside the sandbox. Trust holds until one of them changes.
+    The memories that the folder holds now are trusted too.
     """
     places = Places.find()
     trust = ProjectTrust(places)
@@ -33,3 +34,7 @@ def command(action: str | None) -> None:
     click.echo(printable(f"{places.cwd}: {trust.state().replace('-', ' ')}"))
     for path in trust.resources():
         click.echo(printable(f"  {os.path.relpath(path, places.cwd)}"))
+    if action != "show" and (places.project_dir / "memory").is_dir():
+        from omk_coding_agent.cli.memory import set_trust
+
+        click.echo(set_trust(places, trusted=action != "revoke"))
