@@ -32,7 +32,7 @@ class ProjectTrust:
         own = [places.project_dir / name for name in _RESOURCES]
         shared = [folder / ".agents" / "skills" for folder in places.repository_folders()]
         users_own = Path.home().resolve() / ".agents" / "skills"
-        return [path for path in own + shared if path != users_own and os.path.exists(path)]
+        return [path for path in own + shared if path != users_own and _holds_something(path)]
 
     def state(self) -> TrustState:
         if not self.resources():
@@ -94,6 +94,13 @@ class ProjectTrust:
 
     def _is_project_file(self, path: Path) -> bool:
         return os.path.isfile(path) and path.resolve().is_relative_to(self._places.cwd)
+
+
+def _holds_something(path: Path) -> bool:
+    try:
+        return os.listdir(path) != [".gitkeep"]
+    except OSError:
+        return os.path.exists(path)
 
 
 def _strings(value: object) -> Iterator[str]:
