@@ -43,6 +43,7 @@ def test_ask_prints_the_answer_and_its_sources(rig, wiki):
     id_ = wiki.sources()[1].id
     done = rig.run("wiki", "ask", FERRY_QUESTION, "--model", "mock/scripted")
     assert done.stdout == f"At 06:20 ({FERRY}).\n\nSources:\n  {FERRY}  {id_}\n", done.stderr
+    assert done.stderr == ""
     done = rig.run("wiki", "ask", "--json", FERRY_QUESTION, cwd=rig.project / "wiki")
     assert json.loads(done.stdout)["data"]["sources"] == {FERRY: [id_]}
 
