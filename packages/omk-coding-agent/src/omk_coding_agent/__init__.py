@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from omk_coding_agent.runner import navigation as navigation
     from omk_coding_agent.runner.events import Stop as Stop
     from omk_coding_agent.runner.extension import Extension as Extension
-    from omk_coding_agent.runner.prompt_run import PromptResult as PromptResult
+    from omk_coding_agent.runner.prompt_result import PromptResult as PromptResult
     from omk_coding_agent.runner.runtime import BusyError as BusyError
     from omk_coding_agent.runner.runtime import Runtime as Runtime
     from omk_coding_agent.runner.ui import Ui as Ui
@@ -27,7 +27,7 @@ _MODULES = {
     "ConfigError": "settings.files",
     "Extension": "runner.extension",
     "Options": "settings.options",
-    "PromptResult": "runner.prompt_run",
+    "PromptResult": "runner.prompt_result",
     "Runtime": "runner.runtime",
     "ShellResult": "tools.shell",
     "Stop": "runner.events",

@@ -3,7 +3,7 @@
 from omk_agent_core.records import JsonObject
 from omk_coding_agent.runner.extension import Extension
 from omk_coding_agent.runner.hook_events import BeforeAgentStart, SessionStart, ToolCallEvent
-from omk_coding_agent.runner.prompt_run import PromptResult
+from omk_coding_agent.runner.prompt_result import PromptResult
 from omk_coding_agent.sessions.entries import CustomEntry
 from omk_coding_agent.sessions.messages import CustomMessage
 

@@ -14,7 +14,7 @@ from omk_agent_core.records import Record
 from omk_coding_agent.best_of.copies import Copy, copied
 from omk_coding_agent.runner.events import AutoRetryStart, ExtensionError
 from omk_coding_agent.runner.ports.verifier import Verdict, Verifier
-from omk_coding_agent.runner.prompt_run import PromptResult
+from omk_coding_agent.runner.prompt_result import PromptResult
 from omk_coding_agent.runner.runtime import Runtime
 from omk_coding_agent.runner.services import Services
 from omk_coding_agent.runner.spending import charge_to

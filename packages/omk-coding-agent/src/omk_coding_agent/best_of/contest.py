@@ -20,7 +20,7 @@ from omk_coding_agent.runner.conversation import StoppedError
 from omk_coding_agent.runner.events import Stop
 from omk_coding_agent.runner.hook_events import BeforeRequest
 from omk_coding_agent.runner.ports.verifier import Verifier
-from omk_coding_agent.runner.prompt_run import PromptResult
+from omk_coding_agent.runner.prompt_result import PromptResult
 from omk_coding_agent.runner.runtime import Runtime
 from omk_coding_agent.sessions.messages import CustomMessage
 from omk_coding_agent.settings.files import ConfigError, UsageError

@@ -16,7 +16,7 @@ from omk_coding_agent.frontends.headless import report_progress
 from omk_coding_agent.frontends.process import run_process
 from omk_coding_agent.frontends.stderr import StderrUi, printable, say
 from omk_coding_agent.redactor import Redactor, secret_values
-from omk_coding_agent.runner.prompt_run import PromptResult
+from omk_coding_agent.runner.prompt_result import PromptResult
 from omk_coding_agent.runner.runtime import Runtime
 from omk_coding_agent.settings.files import ConfigError
 from omk_coding_agent.settings.places import Places

@@ -23,7 +23,7 @@ from omk_coding_agent.runner.conversation import StoppedError
 from omk_coding_agent.runner.events import AutoRetryStart
 from omk_coding_agent.runner.hook_events import Spent
 from omk_coding_agent.runner.ports.verifier import Requirements, Verifier
-from omk_coding_agent.runner.prompt_run import PromptResult
+from omk_coding_agent.runner.prompt_result import PromptResult
 from omk_coding_agent.runner.runtime import Runtime
 from omk_coding_agent.runner.services import Services
 from omk_coding_agent.runner.ui import Ui

@@ -8,7 +8,7 @@ from omk_coding_agent.frontends.prompts import Prompt, PromptSource, prompts_fro
 from omk_coding_agent.frontends.stderr import StderrUi, printable, say
 from omk_coding_agent.frontends.stdout import Stdout
 from omk_coding_agent.runner.events import AutoRetryStart, ExtensionError
-from omk_coding_agent.runner.prompt_run import PromptResult
+from omk_coding_agent.runner.prompt_result import PromptResult
 from omk_coding_agent.runner.runtime import Runtime
 from omk_coding_agent.settings.files import UsageError
 from omk_coding_agent.settings.options import Options

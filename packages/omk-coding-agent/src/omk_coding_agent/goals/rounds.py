@@ -8,7 +8,7 @@ from omk_coding_agent.runner.events import PromptSettled
 from omk_coding_agent.runner.extension import Extension
 from omk_coding_agent.runner.hook_events import BeforeAgentStart
 from omk_coding_agent.runner.ports.verifier import Requirements, Verdict, Verifier
-from omk_coding_agent.runner.prompt_run import PromptResult
+from omk_coding_agent.runner.prompt_result import PromptResult
 from omk_coding_agent.sessions.messages import CustomMessage
 from omk_coding_agent.storage import FileLock, LockedError, StorageError
 

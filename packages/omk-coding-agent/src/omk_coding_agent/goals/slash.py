@@ -8,7 +8,7 @@ from omk_coding_agent.goals import transitions
 from omk_coding_agent.goals.records import GoalError
 from omk_coding_agent.goals.rounds import Rounds
 from omk_coding_agent.runner.extension import Extension
-from omk_coding_agent.runner.prompt_run import PromptResult
+from omk_coding_agent.runner.prompt_result import PromptResult
 
 _OPTIONS = re.compile(r"(?:^|\s)(?=--(?:verify|max-rounds)\b)")
 _USAGE = 'Usage: /goal OBJECTIVE --verify "COMMAND" --max-rounds N.'

@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Literal
 
 import anyio
 from msgspec.structs import replace
@@ -13,7 +12,6 @@ from omk_agent_core.events import AgentEnd, Event, MessageEnd
 from omk_agent_core.hooks import NextTurn, Turn
 from omk_agent_core.listeners import ListenerError
 from omk_agent_core.messages import AssistantMessage, Failure, Message
-from omk_agent_core.records import Record
 from omk_coding_agent.runner import events as emits
 from omk_coding_agent.runner import hook_events as on
 from omk_coding_agent.runner.agent_hooks import agent_hooks
@@ -22,6 +20,7 @@ from omk_coding_agent.runner.hooks import HookRegistry, as_message
 from omk_coding_agent.runner.live_work import LiveWork
 from omk_coding_agent.runner.ports import Ports
 from omk_coding_agent.runner.ports.compactor import Compactor
+from omk_coding_agent.runner.prompt_result import PromptResult
 from omk_coding_agent.runner.retries import Retries, Retry
 from omk_coding_agent.runner.services import Services
 from omk_coding_agent.runner.toolbox import Toolbox
@@ -31,26 +30,6 @@ from omk_coding_agent.storage import StorageError
 
 UNSETTLED_WAIT_SECONDS = 5
 """How long settlement waits for a tool that was cancelled and does not end."""
-
-
-class PromptResult(Record, frozen=True):
-    outcome: Literal["completed", "aborted", "failed"]
-    reply: AssistantMessage | None = None
-    """The last one; unset when a command or an extension took the input."""
-    termination: Termination | None = None
-    stop: emits.Stop | None = None
-    error: str | None = None
-    """What to tell the user, for every outcome but `completed`."""
-
-    @property
-    def text(self) -> str:
-        return self.reply.text if self.reply else ""
-
-    @property
-    def exit_code(self) -> int:
-        if self.stop:
-            return 3 if self.stop.reason == "verification" else 4
-        return 0 if self.outcome == "completed" else 1
 
 
 class PromptRun:

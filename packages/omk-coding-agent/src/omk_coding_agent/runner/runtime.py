@@ -22,7 +22,8 @@ from omk_coding_agent.runner.live_work import LiveWork
 from omk_coding_agent.runner.ports import Ports
 from omk_coding_agent.runner.ports.context_source import ContextSources
 from omk_coding_agent.runner.ports.verifier import Verifier
-from omk_coding_agent.runner.prompt_run import PromptResult, PromptRun
+from omk_coding_agent.runner.prompt_result import PromptResult
+from omk_coding_agent.runner.prompt_run import PromptRun
 from omk_coding_agent.runner.services import Services
 from omk_coding_agent.runner.system_prompt import build_system_prompt
 from omk_coding_agent.runner.toolbox import Toolbox

@@ -13,7 +13,7 @@ from omk_coding_agent.runner.events import Stop
 from omk_coding_agent.runner.extension import Extension
 from omk_coding_agent.runner.hook_events import BeforeAgentStart, BeforeSettle, PromptEnd
 from omk_coding_agent.runner.ports.verifier import Requirements, Verdict
-from omk_coding_agent.runner.prompt_run import PromptResult
+from omk_coding_agent.runner.prompt_result import PromptResult
 from omk_coding_agent.sessions.messages import CustomMessage
 from omk_coding_agent.settings.files import UsageError, convert
 

@@ -10,7 +10,7 @@ from okf_harness_core import Anchor, Folder, SourceFile, StoredPage, anchors_blo
 from omk_agent_core.records import JsonObject, Record
 from omk_agent_core.tools import Tool, ToolError, ToolResult
 from omk_coding_agent.runner.extension import Extension
-from omk_coding_agent.runner.prompt_run import PromptResult
+from omk_coding_agent.runner.prompt_result import PromptResult
 from omk_coding_agent.runner.runtime import Runtime
 from omk_coding_agent.settings.files import ConfigError
 from omk_coding_agent.settings.places import Places

@@ -6,7 +6,7 @@ from omk_agent_core.records import JsonObject, Record
 from omk_agent_core.tools import Tool, ToolResult
 from omk_coding_agent.runner.events import Stop
 from omk_coding_agent.runner.hook_events import BeforeSettle
-from omk_coding_agent.runner.prompt_run import PromptResult
+from omk_coding_agent.runner.prompt_result import PromptResult
 from omk_coding_agent.runner.runtime import Runtime
 from omk_coding_agent.settings.files import ConfigError
 from omk_coding_agent.tools.schema import arguments

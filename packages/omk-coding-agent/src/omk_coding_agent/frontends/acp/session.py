@@ -11,7 +11,7 @@ from omk_coding_agent.frontends.acp.choices import config_options, current_choic
 from omk_coding_agent.frontends.acp.editor import Editor
 from omk_coding_agent.frontends.acp.inputs import PromptBlock, read_prompt
 from omk_coding_agent.frontends.acp.updates import Updates, well_formed
-from omk_coding_agent.runner.prompt_run import PromptResult
+from omk_coding_agent.runner.prompt_result import PromptResult
 from omk_coding_agent.runner.runtime import BusyError, Runtime
 from omk_coding_agent.sessions.stats import session_stats
 

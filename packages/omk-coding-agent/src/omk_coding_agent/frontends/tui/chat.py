@@ -29,7 +29,7 @@ from omk_coding_agent.runner import model_choice
 from omk_coding_agent.runner.commands import Command, find_command
 from omk_coding_agent.runner.events import PromptSettled
 from omk_coding_agent.runner.hook_events import FilesChanged, SessionStart, SessionTreeMoved
-from omk_coding_agent.runner.prompt_run import PromptResult
+from omk_coding_agent.runner.prompt_result import PromptResult
 from omk_coding_agent.runner.runtime import Delivery, Runtime
 from omk_coding_agent.sessions.messages import BashExecutionMessage
 from omk_coding_agent.tools.files import attach_file

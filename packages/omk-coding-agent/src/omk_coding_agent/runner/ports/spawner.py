@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from omk_agent_core.records import Record
-from omk_coding_agent.runner.prompt_run import PromptResult
+from omk_coding_agent.runner.prompt_result import PromptResult
 
 
 class ChildResult(Record, frozen=True):
