@@ -89,3 +89,12 @@ def test_a_schema_that_is_invalid_or_refers_outside_itself_fails_the_call(tmp_pa
     for schema in ({"type": "whole number"}, {"$ref": (tmp_path / "other.json").as_uri()}):
         with pytest.raises(ToolError, match="schema of t is not valid"):
             prepared({}, schema)
+
+
+@pytest.mark.parametrize(
+    ("given", "problem"),
+    [({"mode": "\ud83d"}, "half of a surrogate pair"), ({"edits": "[" * 50_000}, "edits: ")],
+)
+def test_arguments_that_break_the_validator_or_the_mending_are_only_invalid(given, problem):
+    with pytest.raises(ToolError, match=problem):
+        prepared({"path": "a", **given})

@@ -1,9 +1,11 @@
+import json
 import threading
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
 from typing import Annotated, Literal
 
+import anyio.to_thread
 import pytest
 from pydantic import BaseModel, Field
 
@@ -198,3 +200,37 @@ def test_what_cannot_be_a_tool_is_refused_at_once():
         tool(lambda: None, timeout=5)
     with pytest.raises(TypeError, match="not a str"):
         tool("name")
+
+
+async def test_a_lazy_result_is_worked_out_in_the_thread_of_its_tool():
+    def where():
+        yield threading.get_ident()
+
+    async def letters():
+        yield "a"
+        yield "b"
+
+    (thread,) = json.loads((await result_of(where)).text)
+    assert thread != threading.get_ident()
+    assert (await result_of(letters)).text == '["a", "b"]'
+
+
+async def test_a_plain_function_does_not_wait_for_the_threads_of_the_rest_of_the_program():
+    shared = anyio.to_thread.current_default_thread_limiter()
+    borrowers = range(int(shared.available_tokens))
+    for borrower in borrowers:
+        shared.acquire_on_behalf_of_nowait(borrower + 1)
+    try:
+        assert (await result_of(tool(lambda: "ran", name="t", timeout_ms=20_000))).text == "ran"
+    finally:
+        for borrower in borrowers:
+            shared.release_on_behalf_of(borrower + 1)
+
+
+def test_an_optional_context_is_hidden_and_a_type_that_is_not_json_is_refused():
+    def optional(context: ToolContext | None = None): ...
+    def foreign(thread: threading.Thread): ...
+
+    assert tool(optional).parameters["properties"] == {}
+    with pytest.raises(TypeError, match=r"foreign cannot be a tool.*partial"):
+        tool(foreign)

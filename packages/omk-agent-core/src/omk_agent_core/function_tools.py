@@ -2,8 +2,8 @@
 
 import inspect
 import json
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import (
     TYPE_CHECKING,
@@ -28,7 +28,9 @@ from omk_agent_core.records import JsonObject
 from omk_agent_core.tools import Tool, ToolContext, ToolError, ToolResult
 
 if TYPE_CHECKING:
-    from pydantic import BaseModel, GetCoreSchemaHandler, ValidationInfo
+    from pydantic import BaseModel, GetCoreSchemaHandler, TypeAdapter, ValidationInfo
+
+_CONTEXT_TYPES = (ToolContext, ToolContext | None)
 
 
 class _ClaimedPath:
@@ -124,7 +126,7 @@ class _Adapter:
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise TypeError(f"{self.name} cannot be a tool: {parameter} is not passed by name.")
         bound = function.keywords if isinstance(function, partial) else {}
-        self._contexts = [p.name for p in parameters if p.annotation is ToolContext]
+        self._contexts = [p.name for p in parameters if p.annotation in _CONTEXT_TYPES]
         asked = [p for p in parameters if p.name not in self._contexts and p.name not in bound]
         self.has_paths = any(_holds_path(p.annotation, set()) for p in asked)
         self._names = [p.name for p in asked]
@@ -154,10 +156,22 @@ class _Adapter:
     async def execute(self, args: JsonObject, context: ToolContext) -> ToolResult:
         keywords = self._keywords(args, context.cwd) | dict.fromkeys(self._contexts, context)
         if inspect.iscoroutinefunction(self._function):
-            return _as_result(await self._function(**keywords))
-        # A thread cannot be cancelled, so this waits for it: the work has not ended until it has.
-        value = await anyio.to_thread.run_sync(partial(self._function, **keywords))
-        return _as_result(await awaited(value))
+            value = await self._function(**keywords)
+        else:
+            # A thread cannot be cancelled, so this waits for it: until then the work has not ended.
+            # Under anyio's shared limiter, it would queue behind other calls while its timer ran.
+            unshared = anyio.CapacityLimiter(1)
+            value = await awaited(
+                await anyio.to_thread.run_sync(self._call, keywords, limiter=unshared)
+            )
+        if isinstance(value, AsyncIterator):
+            value = [item async for item in value]
+        return _as_result(value)
+
+    def _call(self, keywords: dict[str, object]) -> object:
+        """A lazy value, such as `path.glob()`, does its work here and not on the event loop."""
+        value = self._function(**keywords)
+        return list(value) if isinstance(value, Iterator) else value
 
     def _keywords(self, args: JsonObject, cwd: Path) -> dict[str, object]:
         from pydantic import ValidationError
@@ -173,7 +187,7 @@ class _Adapter:
 def _arguments_model(
     name: str, parameters: Sequence[inspect.Parameter], notes: dict[str, str]
 ) -> "type[BaseModel]":
-    from pydantic import ConfigDict, Field, create_model
+    from pydantic import ConfigDict, Field, PydanticSchemaGenerationError, create_model
 
     fields: dict[str, Any] = {}
     for parameter in parameters:
@@ -186,7 +200,11 @@ def _arguments_model(
         default = ... if parameter.default is parameter.empty else parameter.default
         # The prefix frees the names that pydantic keeps for itself, such as `json` and `schema`.
         fields[f"field_{parameter.name}"] = (Annotated[annotation, Field(**settings)], default)
-    return create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
+    try:
+        return create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
+    except PydanticSchemaGenerationError as error:
+        advice = "a model can give it only JSON. Bind other arguments with functools.partial"
+        raise TypeError(f"{name} cannot be a tool: {advice}.") from error
 
 
 def _annotated_note(annotation: object) -> str | None:
@@ -206,8 +224,6 @@ def _holds_path(annotation: object, seen: set[type]) -> bool:
 
 
 def _as_result(value: object) -> ToolResult:
-    from pydantic import TypeAdapter
-
     if isinstance(value, ToolResult):
         return value
     if value is None or isinstance(value, str | Path):
@@ -215,5 +231,12 @@ def _as_result(value: object) -> ToolResult:
     blocks = value if isinstance(value, list | tuple) else [value]
     if any(isinstance(block, Text | Image) for block in blocks):
         return ToolResult(tuple(b if isinstance(b, Text | Image) else Text(str(b)) for b in blocks))
-    plain = TypeAdapter(Any).dump_python(value, mode="json", fallback=str)
+    plain = _any_value().dump_python(value, mode="json", fallback=str)
     return ToolResult.of(json.dumps(plain, ensure_ascii=False))
+
+
+@cache
+def _any_value() -> "TypeAdapter[object]":
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Any)

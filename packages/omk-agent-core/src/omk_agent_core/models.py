@@ -78,6 +78,8 @@ class Request(Record, frozen=True):
     """Replaces the body before it is sent."""
     on_response: Callable[[int, Mapping[str, str]], Awaitable[None]] | None = None
     """Sees the status and headers of the response."""
+    cache: bool = True
+    """False for a request that nothing follows: it gets no cache markers, which cost extra."""
 
 
 class Provider(Protocol):

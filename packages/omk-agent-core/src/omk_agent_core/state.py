@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from omk_agent_core import providers
 from omk_agent_core.context import ModelContext
@@ -30,6 +30,8 @@ class MessageQueue:
     """Messages that wait for the loop to take them, oldest first."""
 
     def __init__(self, mode: QueueMode) -> None:
+        if mode not in get_args(QueueMode):
+            raise ValueError(f"Unknown queue mode {mode!r}: use one-at-a-time or all.")
         self.mode = mode
         self._messages: deque[Message] = deque()
 

@@ -257,3 +257,19 @@ async def test_an_overflow_without_an_error_is_reported(provider, window, text, 
         message = await ask(provider, model_for(ANTHROPIC, server.url, context_window=window))
     assert (message.stop_reason, message.failure and message.failure.kind) == expected
     assert message.text == text
+
+
+@pytest.mark.parametrize("api", [ANTHROPIC, CHAT])
+async def test_a_request_can_go_without_cache_markers(api, provider):
+    with Server(reply(api, "ok")) as server:
+        model = model_for(api, server.url, compat={"cacheControlFormat": "anthropic"})
+        for cache in (True, False, True):
+            await ask(provider, model, [HI], system_prompt="rules", cache=cache)
+    assert [request.raw.count(b"cache_control") for request in server.requests] == [2, 0, 2]
+
+
+async def test_a_misspelt_thinking_level_or_queue_mode_is_named(provider):
+    answer = await ask(provider, model_for(CHAT), thinking_level="hihg")
+    assert "Unknown thinking level 'hihg'" in answer.error_message
+    with pytest.raises(ValueError, match="Unknown queue mode 'every'"):
+        Agent(model_for(CHAT), steering_mode="every")

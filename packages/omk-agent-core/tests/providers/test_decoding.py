@@ -256,3 +256,10 @@ def test_a_responses_server_that_sends_only_finished_items_is_understood():
 )
 def test_status_200_is_not_success(api, body, kind):
     assert decode(api, body)[0].failure.kind == kind
+
+
+@pytest.mark.parametrize(("reported", "kept"), [(-(10**6), 0), (10**400, 2**40)])
+def test_usage_and_cost_that_cannot_be_true_neither_refund_nor_overflow(reported, kept):
+    usage = {"prompt_tokens": 1, "completion_tokens": reported, "cost": reported}
+    counted = decode(CHAT, sse(chunk("stop"), {"usage": usage}))[2]
+    assert (counted.output, counted.cost.unknown) == (kept, True)

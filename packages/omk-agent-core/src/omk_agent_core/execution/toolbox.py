@@ -47,12 +47,16 @@ class Toolbox:
         if tool.prepare_arguments:
             args = tool.prepare_arguments(args)
         validator = self._validator(tool)
-        for _ in range(_MENDING_ROUNDS):
-            if validator.is_valid(args):
-                return tool, args
-            for error in list(_leaves(validator.iter_errors(args))):
-                _mend(args, error)
-        self.validate(tool, args)
+        try:
+            for _ in range(_MENDING_ROUNDS):
+                if validator.is_valid(args):
+                    return tool, args
+                for error in list(_leaves(validator.iter_errors(args))):
+                    _mend(args, error)
+            self.validate(tool, args)
+        except UnicodeEncodeError as error:
+            half = f"{error.object[error.start]!a} is half of a surrogate pair"
+            raise ToolError(f"Invalid arguments for {tool.name}: {half}.") from None
         return tool, args
 
     def validate(self, tool: Tool, args: JsonObject) -> None:
@@ -123,7 +127,7 @@ def _converted(value: object, expected: Sequence[str]) -> object:
     try:
         text = value.lower() if value in ("True", "False") else value
         parsed = copy_json(json.loads(text, parse_constant=str))
-    except ValueError:
+    except (ValueError, RecursionError):
         return value
     return parsed if _JSON_TYPES.get(type(parsed), set()).intersection(expected) else value
 

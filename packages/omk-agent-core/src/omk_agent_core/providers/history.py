@@ -77,6 +77,7 @@ class History:
         return (
             self._messages[:1] == list(request.messages[:1])
             and (self.wire.model, self._prompt) == (request.model, request.system_prompt)
+            and self.wire.cache == request.cache
             and (self._specs, self.omissions) == (list(request.tools), omissions)
         )
 
@@ -211,7 +212,7 @@ class Histories:
                 del self._recent[index]
                 break
         else:
-            wire = wire_for(request.model, long_cache=self.long_cache)
+            wire = wire_for(request.model, cache=request.cache, long_cache=self.long_cache)
             history = History(wire, request, omissions)
         self._recent = [history, *self._recent[: _KEPT_HISTORIES - 1]]
         return history

@@ -118,6 +118,8 @@ def thinking_levels(model: Model) -> tuple[ThinkingLevel, ...]:
 
 def clamp_thinking_level(model: Model, level: ThinkingLevel) -> ThinkingLevel:
     """`level` if the model accepts it, else the next higher one that it does, else its highest."""
+    if level not in LEVELS:
+        raise ValueError(f"Unknown thinking level {level!r}: use {', '.join(LEVELS)}.")
     accepted = thinking_levels(model)
     return next((near for near in LEVELS[LEVELS.index(level) :] if near in accepted), accepted[-1])
 

@@ -4,11 +4,10 @@ It uses httpcore2, the connection pool under httpx2, to spare each run the impor
 follows no redirect and keeps no cookie, so a header goes only to the URL it was given for.
 """
 
-import math
 import os
 import ssl
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from urllib.parse import SplitResult, unquote, urlsplit
 
 import anyio
@@ -34,26 +33,30 @@ class _Watch:
 
     def __init__(self, host: str, idle_ms: float | None, total_ms: float | None) -> None:
         self._host = host
-        self._idle_s = idle_ms / 1000 if idle_ms else math.inf
-        self._total_s = total_ms / 1000 if total_ms else math.inf
-        self._deadline = anyio.current_time() + self._total_s
+        self._idle_s = idle_s = idle_ms / 1000 if idle_ms else None
+        self._total_s = total_ms / 1000 if total_ms else None
+        self._deadline = anyio.current_time() + self._total_s if self._total_s else None
+        connect_s = min(idle_s or _CONNECT_TIMEOUT_S, _CONNECT_TIMEOUT_S)
+        self.timeouts = {"connect": connect_s, "read": idle_s, "write": idle_s}
+        """For the pool, which times each use of its socket."""
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
-        left = self._deadline - anyio.current_time()
+        scope = anyio.CancelScope(deadline=self._deadline) if self._deadline else None
         try:
-            with anyio.move_on_after(min(left, self._idle_s)) as scope:
+            with scope or nullcontext():
                 yield
+        except (httpcore2.ReadTimeout, httpcore2.WriteTimeout):
+            silence = f"for {self._idle_s:g} s" if self._idle_s else "for too long"
+            raise Fault.of("network", f"Timed out: {self._host} was silent {silence}.") from None
         except _BROKEN as error:
             reason = str(error) or type(error).__name__
             if "CERTIFICATE_VERIFY_FAILED" in reason:
                 message = f"{self._host} is not trusted (see SSL_CERT_FILE): {reason}"
                 raise Fault.of("invalid_request", message) from None
             raise Fault.of("network", f"The connection to {self._host} failed: {reason}") from None
-        if scope.cancelled_caught and left <= self._idle_s:
+        if scope and scope.cancelled_caught:
             raise Fault.of("network", f"The request timed out after {self._total_s:g} s.")
-        if scope.cancelled_caught:
-            raise Fault.of("network", f"Timed out: {self._host} was silent for {self._idle_s:g} s.")
 
 
 class Response:
@@ -105,14 +108,14 @@ class Transport:
             on_sent()
 
         fields = {"host": url.netloc, **headers, "content-length": str(len(body))}
+        watch = _Watch(url.netloc, *self._limits)
         request = httpcore2.Request(
             "POST",
             url.geturl(),
             headers=list(fields.items()),
             content=content(),
-            extensions={"timeout": {"connect": _CONNECT_TIMEOUT_S}},
+            extensions={"timeout": watch.timeouts},
         )
-        watch = _Watch(url.netloc, *self._limits)
         with watch.waiting():
             response = await self._pool(url).handle_async_request(request)
         return Response(response, watch)

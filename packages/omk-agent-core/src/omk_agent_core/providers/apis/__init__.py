@@ -13,10 +13,10 @@ _WIRES = {
 }
 
 
-def wire_for(model: Model, *, long_cache: bool = False) -> Wire:
+def wire_for(model: Model, *, cache: bool = True, long_cache: bool = False) -> Wire:
     """Raises `ValueError` for an unknown API or a bad `compat` setting."""
     if model.api not in _WIRES:
         raise ValueError(f"Unknown API {model.api!r}. Use one of: {', '.join(_WIRES)}.")
     module, name = _WIRES[model.api]
     wire: type[Wire] = getattr(import_module(f"{__name__}.{module}"), name)
-    return wire(model, long_cache)
+    return wire(model, cache, long_cache)

@@ -163,7 +163,7 @@ class AnthropicWire(Wire):
         return {**headers, "x-api-key": key} if key else headers
 
     def system(self, prompt: str) -> list[JsonObject]:
-        return [{"type": "text", "text": prompt, "cache_control": self.cache_control}]
+        return self.cached_text(prompt)
 
     def tools(self, tools: Sequence[ToolSpec]) -> list[JsonObject]:
         return [

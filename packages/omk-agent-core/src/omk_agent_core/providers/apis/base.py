@@ -22,6 +22,7 @@ Said: TypeAlias = Sequence[Text | Thinking | ToolCall]
 Shown: TypeAlias = Sequence[Text | Image]
 
 SAFE_NAME = r"[A-Za-z0-9_-]{1,64}"
+_MAX_COUNT = 2**40
 
 
 def encode(value: object) -> bytes:
@@ -60,7 +61,11 @@ def data_url(image: Image) -> str:
 def usage_of(
     uncached: int, output: int, read: int, written: int = 0, reasoning: int | None = None
 ) -> Usage:
-    uncached = max(uncached, 0)
+    """Counts are held to what can be priced and stored. A negative one would refund a budget."""
+    uncached, output, read, written = (
+        min(max(count, 0), _MAX_COUNT) for count in (uncached, output, read, written)
+    )
+    reasoning = reasoning and min(max(reasoning, 0), _MAX_COUNT)
     total = uncached + output + read + written
     return Usage(uncached, output, read, written, total, Cost(unknown=True), reasoning)
 
@@ -77,12 +82,14 @@ class Prefix(Record, frozen=True):
     digest: str | None
     """Set where thinking is bound to its prefix."""
 
-    def with_cache_markers(self, control: JsonObject) -> list[Raw]:
+    def with_cache_markers(self, control: JsonObject | None) -> Sequence[Raw]:
         """The turns, with `cache_control` in the last block of each request.
 
         The previous request's end is marked too, because a cache lookup goes back only twenty
         blocks and one turn of parallel calls can add more.
         """
+        if control is None:
+            return self.turns
         turns = list(self.turns)
         marker = b',"cache_control":' + encode(control)
         for index in self.request_ends:
@@ -158,18 +165,25 @@ class Wire(ABC):
 
     decoder: type[Decoder]
 
-    def __init__(self, model: Model, long_cache: bool) -> None:
+    def __init__(self, model: Model, cache: bool, long_cache: bool) -> None:
         self.model = model
         self.dialect = dialect_of(model)
-        self.long_cache = long_cache
+        self.cache = cache
+        self.long_cache = cache and long_cache
 
     @property
     def call_id_pattern(self) -> str:
         return SAFE_NAME
 
     @property
-    def cache_control(self) -> JsonObject:
+    def cache_control(self) -> JsonObject | None:
+        if not self.cache:
+            return None
         return {"type": "ephemeral", "ttl": "1h"} if self.long_cache else {"type": "ephemeral"}
+
+    def cached_text(self, text: str) -> list[JsonObject]:
+        marker = {"cache_control": self.cache_control} if self.cache else {}
+        return [{"type": "text", "text": text, **marker}]
 
     def headers(self, key: str | None) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"} if key else {}

@@ -35,10 +35,8 @@ class ChatWire(Wire):
     def system(self, prompt: str) -> JsonObject:
         developer = self.dialect.supports_developer_role and self.model.reasoning
         role = "developer" if developer else "system"
-        if not self.dialect.cache_control_format:
-            return {"role": role, "content": prompt}
-        block = {"type": "text", "text": prompt, "cache_control": self.cache_control}
-        return {"role": role, "content": [block]}
+        marked = self.dialect.cache_control_format
+        return {"role": role, "content": self.cached_text(prompt) if marked else prompt}
 
     def tools(self, tools: Sequence[ToolSpec]) -> list[JsonObject]:
         strict = {"strict": False} if self.dialect.supports_strict_mode else {}

@@ -17,6 +17,7 @@ IN_CONTENT = "content"
 """The signature of thinking that came as a part of the content."""
 
 _STREAMED_DETAIL_KEYS = ("text", "summary")
+_MAX_COST = 1e9
 
 
 class _Function(Struct):
@@ -207,6 +208,6 @@ def _usage(wire: _Usage) -> Usage:
     if reasoning and prompt + output + reasoning == wire.total_tokens:
         output += reasoning  # xAI counts reasoning apart.
     usage = usage_of(prompt - read - written, output, read, written, reasoning)
-    if isinstance(wire.cost, int | float):
+    if isinstance(wire.cost, int | float) and 0 <= wire.cost < _MAX_COST:
         return replace(usage, cost=Cost(total=float(wire.cost)))
     return usage
