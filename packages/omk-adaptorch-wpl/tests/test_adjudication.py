@@ -42,6 +42,11 @@ CASES = [
     (fixture(run={"state": " Done "}), {}, CONFIRMED),
     (fixture(artifacts=["/out/a.md", "gs://b/c"]), {}, CONFIRMED),
     (fixture(run={"status": "ok", "correctness_wall": {"verdict": "?"}}), {}, CONFIRMED),
+    (
+        fixture(traces=[{"status": "error", "spans": [{"type": "edit"}]}]),
+        {},
+        contradicted("TRACE_ERROR_SPAN"),
+    ),
     (fixture("QUEUED", artifacts=None), {}, RUNNING),
     (fixture("CANCELLING"), {}, RUNNING),
     (fixture("inconclusive"), {}, THIN),

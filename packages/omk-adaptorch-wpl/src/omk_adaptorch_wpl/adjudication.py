@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import anyio
 
 from omk_adaptorch_wpl.client import AdaptOrchClient
-from omk_adaptorch_wpl.replies import Artifact
+from omk_adaptorch_wpl.replies import Artifact, reports_error
 from omk_adaptorch_wpl.verdicts import (
     Adjudication,
     AdjudicationRequest,
@@ -156,7 +156,7 @@ async def _problems(
     spans = evidence.spans or ()
     if verifier.trace_check and (failed := await _failure(verifier.trace_check(spans))):
         yield failed.code or "TRACE_CHECK_FAILED", failed.reason or "the traces failed their check"
-    if any(map(_is_error, spans)):
+    if any(map(reports_error, spans)):
         yield "TRACE_ERROR_SPAN", "a span reports an error"
     if (actions := _count_actions(spans)) < verifier.expected_min_actions:
         yield "MIN_ACTIONS_UNMET", f"{actions} of {verifier.expected_min_actions} expected actions"
@@ -165,11 +165,6 @@ async def _problems(
 async def _failure(checked: Checked) -> CheckResult | None:
     result = CheckResult.model_validate(await checked if inspect.isawaitable(checked) else checked)
     return None if result.ok else result
-
-
-def _is_error(span: JsonObject) -> bool:
-    levels = (str(span.get(key)).lower() for key in ("level", "severity", "status"))
-    return "error" in levels or bool(span.get("error") or span.get("isError"))
 
 
 def _count_actions(spans: Sequence[JsonObject]) -> int:

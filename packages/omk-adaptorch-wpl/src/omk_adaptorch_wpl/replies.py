@@ -145,5 +145,12 @@ def spans_in(traces: JsonValue) -> list[JsonObject]:
     spans = []
     for entry in traces if isinstance(traces, list) else ():
         if isinstance(entry, dict) and entry:
-            spans += spans_in(entry) if "spans" in entry else [entry]
+            # An entry that holds spans is only their container, unless it reports an error itself.
+            spans += [entry] if "spans" not in entry or reports_error(entry) else []
+            spans += spans_in(entry.get("spans"))
     return spans
+
+
+def reports_error(span: JsonObject) -> bool:
+    levels = (str(span.get(key)).lower() for key in ("level", "severity", "status"))
+    return "error" in levels or bool(span.get("error") or span.get("isError"))
