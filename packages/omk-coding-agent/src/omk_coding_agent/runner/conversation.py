@@ -167,7 +167,12 @@ class Conversation:
         model = model or self.model
         credentials = await self._services.models.keys.credentials(model)
         request = Request(
-            model, messages, system_prompt, max_tokens=max_tokens, credentials=credentials
+            model,
+            messages,
+            system_prompt,
+            max_tokens=max_tokens,
+            credentials=credentials,
+            cache=False,
         )
         async with aclosing(self._services.provider.stream(request)) as events:
             async for event in events:
