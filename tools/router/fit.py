@@ -3,7 +3,7 @@
     uv run --with scikit-learn tools/router/fit.py CANDIDATE.json
     uv run --with scikit-learn tools/router/fit.py --cross-validate
 
-The held-out prompts are never read here.
+It reads `cues.txt` and `prompts/` only.
 """
 
 import argparse
@@ -24,10 +24,10 @@ from omk_coding_agent.routing.features import extract
 from omk_coding_agent.routing.text import is_unspaced, words_of
 from omk_coding_agent.routing.weights import ZERO, Weights
 
-INVERSE_PENALTY = 3.0
-WORDLESS_WEIGHT = 0.3
+INVERSE_PENALTY = 1.5
+WORDLESS_WEIGHT = 0.2
 """Each prompt is also learnt without its wording, as one in an unseen language would arrive."""
-SMALLEST_WEIGHT = 0.08
+SMALLEST_WEIGHT = 0.05
 FOLDS = 5
 TASKLESS = ("trivial", FOLLOW_UP)
 TASKLESS_WEIGHT, VARIANT_WEIGHT = 0.5, 0.3

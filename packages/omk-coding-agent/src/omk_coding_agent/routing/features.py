@@ -22,7 +22,7 @@ class Features(Record, frozen=True):
     @property
     def wording_value(self) -> float:
         """What each counts for, so that a long prompt does not outweigh its own cues."""
-        return float(4 / (len(self.wording) + 10) ** 0.5)
+        return float(7 / (len(self.wording) + 10) ** 0.5)
 
 
 def extract(prompt: str, lexicon: Lexicon) -> Features:
