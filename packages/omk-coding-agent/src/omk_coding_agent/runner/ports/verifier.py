@@ -123,6 +123,9 @@ class Verifier(Protocol):
     """From the settings and flags. They hold for every prompt."""
     latest: Verdict | None
     """Unset again when a prompt starts."""
+    series: str | None
+    """Set it for the next run, which then takes over the violations of the last one so named, in
+    any process. Otherwise a run takes over those of its session."""
 
     @property
     def goal(self) -> str | None:
