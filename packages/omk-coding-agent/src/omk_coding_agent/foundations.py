@@ -3,7 +3,6 @@
 import os
 from contextlib import AsyncExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import anyio
 
@@ -25,6 +24,7 @@ from omk_coding_agent.settings.places import Places
 from omk_coding_agent.settings.saved_rules import SavedRules
 from omk_coding_agent.settings.schema import Settings
 from omk_coding_agent.settings.trust import ProjectTrust
+from omk_coding_agent.storage import temp_folder
 from omk_coding_agent.tools.files import SeenFiles, file_tools
 from omk_coding_agent.tools.shell import Shell
 from omk_coding_agent.tools.todo import todo_tool
@@ -38,9 +38,7 @@ async def build_services(
     redactor = Redactor(secret_values(os.environ))
     models = Models(places.agent_dir, redactor)
     saved_rules = SavedRules(places)
-    temp_dir = Path(
-        cleanup.enter_context(TemporaryDirectory(prefix="omk-", ignore_cleanup_errors=True))
-    )
+    temp_dir = cleanup.enter_context(temp_folder(places.agent_dir))
     try:
         permissions = Permissions(
             (*settings.permissions.allow, *saved_rules.load()),

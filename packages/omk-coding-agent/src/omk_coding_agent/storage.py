@@ -4,9 +4,12 @@ import codecs
 import fcntl
 import json
 import os
+import shutil
 import stat
+import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -218,6 +221,40 @@ def quarantine(path: Path) -> Path:
 
 def _quarantine_path(path: Path, label: str | None) -> Path:
     return path.with_name(f"{path.name}.quarantine-{label or os.urandom(6).hex()}")
+
+
+@contextmanager
+def temp_folder(agent_dir: Path) -> Iterator[Path]:
+    """It is removed when the block is left or, after a kill, when the next one is made."""
+    folder = Path(tempfile.gettempdir(), f"omk-{os.urandom(6).hex()}")
+    lock = FileLock(agent_dir / "temp" / f"{folder.name}.lock")
+    with suppress(StorageError):  # the agent folder may be read-only
+        lock.acquire()
+        remove_abandoned(folder.parent, lock.path.parent)
+    try:
+        folder.mkdir(mode=0o700)
+        yield folder
+    finally:
+        remove_folder(folder)
+        lock.release()
+
+
+def remove_abandoned(parent: Path, locks: Path) -> None:
+    """Remove each folder NAME whose NAME.lock nobody holds: its process was killed."""
+    for file in locks.glob("*.lock"):
+        with suppress(LockedError), FileLock(file, timeout=0):
+            remove_folder(parent / file.stem)
+
+
+def remove_folder(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists() and not folder.is_symlink():  # tools leave read-only folders
+        for parent, names, _ in os.walk(folder):
+            for path in (Path(parent, name) for name in names):
+                with suppress(OSError):
+                    if not path.is_symlink():
+                        path.chmod(stat.S_IRWXU)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 class FileLock:
