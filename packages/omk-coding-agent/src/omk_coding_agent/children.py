@@ -13,6 +13,7 @@ from omk_agent_core.agent import Agent
 from omk_agent_core.hooks import awaited
 from omk_agent_core.messages import UserMessage
 from omk_agent_core.paths import resolve_path
+from omk_coding_agent.features import FEATURES
 from omk_coding_agent.foundations import builtin_tools
 from omk_coding_agent.runner import hook_events as on
 from omk_coding_agent.runner.conversation import recover
@@ -26,7 +27,7 @@ from omk_coding_agent.sessions.store import SessionStore
 from omk_coding_agent.tools.files import SeenFiles
 from omk_coding_agent.workspace.disk import real_path
 
-_FEATURES = ("compaction", "limits")
+_FEATURES = ("compaction", "metrics", "limits")
 """A child has no other, and so no `subagent` tool."""
 _GUARDS = (on.ToolCallEvent, on.ToolResultEvent, on.BeforeProviderRequest, on.AfterProviderResponse)
 """The parent's handlers of these see the child's too, or delegating would get round them."""
@@ -87,7 +88,8 @@ class Children:
             child.tools.add(tool, active=tool.name in offered)
         omk = Extension(child, None, set())
         for name in _FEATURES:
-            await awaited(import_module(f"omk_coding_agent.{name}").setup(omk))
+            if FEATURES[name](services):
+                await awaited(import_module(f"omk_coding_agent.{name}").setup(omk))
         self._answer_to_parent(omk)
 
         model, elder = parent.conversation.model, parent.conversation.agent

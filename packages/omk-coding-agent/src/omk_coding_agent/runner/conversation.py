@@ -185,6 +185,5 @@ class Conversation:
     async def count(self, reply: AssistantMessage, *, is_turn: bool) -> None:
         failed = reply.stop_reason in ("error", "aborted")
         if not failed or reply.usage.total_tokens:
-            await self._hooks.run(
-                Spent(f"{reply.provider}/{reply.model}", reply.usage, is_turn and not failed)
-            )
+            model = f"{reply.provider}/{reply.model}"
+            await self._hooks.run(Spent(model, reply.usage, is_turn and not failed, not is_turn))

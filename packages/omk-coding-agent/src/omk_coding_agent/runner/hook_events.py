@@ -125,6 +125,8 @@ class Spent(HookEvent, tag="spent"):
     model: str
     usage: Usage
     is_turn: bool
+    is_aside: bool = False
+    """This run asked on the side, as for a summary: no `turn_end` tells of it."""
 
 
 class ToolCallEvent(HookEvent, tag="tool_call"):
