@@ -295,7 +295,7 @@ def test_the_command_sends_a_memory_as_a_tool_message_and_imports_nothing_when_o
     server = rig.serve([{"text": "ok"}], loop=True)
     assert rig.run("memory", "add", FACT, "--source", "ferry.py::fare").returncode == 0
     assert rig.run("-p", ASK).stdout == "ok\n"
-    messages = server.requests[-1]["body"]["messages"]
+    messages = server.requests[-1].body["messages"]
     assert [message["role"] for message in messages if FACT in str(message)] == ["tool"]
     imports = rig.run("-p", ASK, env={"OMK_MEMORY": "0", "PYTHONVERBOSE": "1"}).stderr
     assert "import 'omk_coding_agent.sdk'" in imports

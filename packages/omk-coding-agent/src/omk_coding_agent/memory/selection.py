@@ -9,6 +9,8 @@ from omk_coding_agent.memory.record import Memory
 
 _QUERY_CHARS = 2000
 _SHARE_OF_BEST = 0.4
+_FEW_WORDS = 3
+_STEM_CHARS = 4
 
 
 def query_of(prompt: str) -> str:
@@ -40,7 +42,7 @@ def choose(
         for memory, score, covers in matches
         if memory.id not in present
         and score > _SHARE_OF_BEST * best
-        and (covers or _is_about(memory, words))
+        and ((covers and len(words) <= _FEW_WORDS) or _is_about(memory, words))
     ]
     budget = Budget(max_tokens, response_reserve=count_tokens(render([])))
     chosen = plan(items, budget).included_item_ids
@@ -57,7 +59,8 @@ def _is_about(memory: Memory, words: frozenset[str]) -> bool:
     symbols = (
         terms(span.anchor.symbol.rpartition(".")[2]) for span in memory.spans if span.anchor.symbol
     )
-    shared = words & terms(f"{memory.statement} {memory.sources}")
+    own = terms(f"{memory.statement} {memory.sources}")
+    shared = {word[:_STEM_CHARS] for word in words} & {word[:_STEM_CHARS] for word in own}
     return len(shared) >= 2 or any(name and name <= words for name in symbols)
 
 

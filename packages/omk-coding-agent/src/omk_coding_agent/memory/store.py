@@ -103,8 +103,9 @@ class Store:
                 ledger.own.discard(memory.sha256)
                 ledger.trusted.discard(memory.sha256)
                 ledger.forgotten.add(memory.id)
-            # The index would keep their words in its free pages.
-            shutil.rmtree(self._state / ".okfh", ignore_errors=True)
+            # An index, ours or one that okfh made, would keep their words in its free pages.
+            for home in (self._state, self.path):
+                shutil.rmtree(home / ".okfh", ignore_errors=True)
         self.memories(())
 
     def trust(self, memories: Iterable[Memory]) -> None:
