@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from anchor_history import walk
 from okf_harness_core import Anchor, AnchorError, Folder, OkfError, SourceFile
 from okf_harness_core.anchors import source
 from okf_harness_core.index import sweep
@@ -138,8 +139,15 @@ def test_a_file_replaced_by_a_link_to_the_outside_seals(project, tmp_path_factor
 
 @pytest.mark.parametrize(
     "value",
-    ["src/ferry.py", "[{path: src/ferry.py}]", "[{path: 3}]", "[{path: a, lines: x}]", "[{pth: a}]", "[{"],
-)  # fmt: skip
+    [
+        "src/ferry.py",
+        "[{path: src/ferry.py}]",
+        "[{path: 3}]",
+        "[{path: a, lines: x}]",
+        "[{pth: a}]",
+        "[{",
+    ],
+)
 def test_an_anchor_that_cannot_be_understood_seals(project, value):
     project.page(fields=f"x-okfh-anchors: {value}\n")
     assert project.seals() == {"fare": "ANCHOR_INVALID"}
@@ -252,3 +260,21 @@ def test_okfh_anchors_checks_and_asks_a_bare_folder(project):
     project.write("src/ferry.py", "")
     assert "does not define Ferry.fare" in okfh("check")
     assert not (project.root / ".okfh").exists()
+
+
+def test_the_history_walk_agrees_with_its_judge(tmp_path):
+    def git(*words):
+        identity = ["-c", "user.name=t", "-c", "user.email=t@t", "-c", "commit.gpgsign=false"]
+        subprocess.run(["git", *identity, *words], cwd=tmp_path, check=True, capture_output=True)
+
+    git("init")
+    for name in ("src", "tree"):
+        (tmp_path / name).mkdir()
+    for text in (CODE, f"\n{CODE}", CODE.replace("= 2", "= 4")):
+        (tmp_path / "src/ferry.py").write_text(text)
+        git("add", "src")
+        git("commit", "-m", "Edit")
+    functions, commits, tallies = walk(tmp_path, "HEAD~2", "src", tmp_path / "tree")
+    assert (functions, commits) == (2, 2)
+    expected = {("moved", True): 2, ("still", True): 1, ("changed", False): 1}
+    assert [tally.counts for tally in tallies.values()] == [expected, expected]

@@ -11,8 +11,8 @@ from okf_harness_core.anchors.repository import enclosing_repository
 from okf_harness_core.config import Config, find_root, load_config
 from okf_harness_core.errors import OkfError
 from okf_harness_core.files import inside
-from okf_harness_core.handle import StrPath
-from okf_harness_core.index.disk import Progress
+from okf_harness_core.handle import StrPath, reporting
+from okf_harness_core.reading.results import GraphReport, Progress
 from okf_harness_core.workspace import Workspace
 
 
@@ -38,6 +38,13 @@ class Folder(Workspace):
     def __repr__(self) -> str:
         return f"Folder({str(self.root)!r})"
 
+    def write_graph(self, *, dry_run: bool = False) -> GraphReport:
+        report = super().write_graph(dry_run=dry_run)
+        if not dry_run:
+            with reporting("GRAPH_WRITE_FAILED"):
+                self._hide_from_git()
+        return report
+
     def _place(self, code: str = "WORKSPACE_NOT_FOUND") -> Config:
         if not self.root.is_dir():
             raise OkfError(code, f"There is no folder {self.root}.")
@@ -58,8 +65,11 @@ class Folder(Workspace):
             yield
             return
         with write_lock(self._home):
-            inside(self._home, ".okfh/.gitignore").write_bytes(b"*\n")
+            self._hide_from_git()
             yield
+
+    def _hide_from_git(self) -> None:
+        inside(self._home, ".okfh/.gitignore").write_bytes(b"*\n")
 
 
 def _project_of(folder: Path) -> Path:

@@ -153,8 +153,13 @@ async def test_a_check_that_fails_or_passed_on_other_files_is_no_evidence(rig, s
 
 @pytest.mark.parametrize(
     ("answer", "left"),
-    [("Replace", [FACT]), ("Keep both", ["Free.", FACT]), ("Do not store it", ["Free."]), (None, ["Free."])],
-)  # fmt: skip
+    [
+        ("Replace", [FACT]),
+        ("Keep both", ["Free.", FACT]),
+        ("Do not store it", ["Free."]),
+        (None, ["Free."]),
+    ],
+)
 async def test_the_user_settles_a_conflict(rig, store, answer, left):
     class User(Ui):
         interactive = answer is not None
