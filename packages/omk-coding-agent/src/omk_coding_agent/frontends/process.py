@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from omk_coding_agent.frontends.stderr import say
 from omk_coding_agent.runner.ui import Ui
 from omk_coding_agent.settings.options import Options
 
@@ -41,14 +42,7 @@ class Process:
     def run(self, main: Callable[[], Awaitable[int]]) -> int:
         """The exit code of `main`, or 128 plus the signal that ended it."""
         os.environ["OMK_CODING_AGENT"] = "true"
-        runner = asyncio.Runner()
-        try:
-            return runner.run(self._run(main))
-        finally:
-            if self._signalled:
-                signal.alarm(0)
-            if runner.run(_cancel_leftovers()):  # closing would wait for them for ever
-                runner.close()
+        return anyio.run(self._run, main)
 
     async def _run(self, main: Callable[[], Awaitable[int]]) -> int:
         failure: Exception | None = None
@@ -68,6 +62,12 @@ class Process:
                     except Exception as error:
                         failure = error  # raised below, so that the task group does not wrap it
                 tasks.cancel_scope.cancel()
+        if not await _cancel_leftovers():  # closing the loop would wait for them for ever
+            if failure:
+                say(f"omk: {failure}")
+            os._exit(self._exit_code)
+        if self._signalled:
+            signal.alarm(0)
         if failure:
             raise failure
         return self._exit_code
