@@ -154,3 +154,28 @@ def test_a_name_that_turns_private_is_refused_and_a_private_start_is_not(wiki, r
     assert (error.code, dialled) == ("SOURCE_FETCH_REFUSED", ["1.2.3.4"])
     source = wiki.add_source("http://inner.test/out", fetch=True).data.source
     assert source.fetched_from == "http://public.test/page"
+
+
+def test_a_token_in_an_address_is_sent_but_never_stored(wiki, site, routes):
+    routes["/page?access_token=hush&v=2"] = redirect("/file?X-Amz-Signature=hush")
+    routes["/file?X-Amz-Signature=hush"] = "<p>The limit is 20.</p>"
+    reply = wiki.add_source(f"{site}/page?access_token=hush&v=2", fetch=True)
+    source = reply.data.source
+    assert (source.original, source.fetched_from) == (f"{site}/page?v=2", f"{site}/file")
+    assert codes(reply.warnings) == ["URL_CREDENTIALS_REMOVED"]
+
+
+@pytest.mark.parametrize(
+    ("given", "stored"),
+    [
+        ("/a?q=1&apiKey=hush#top", "/a?q=1#top"),
+        ("/a#id_token=hush&state=1", "/a#state=1"),
+        ("/a;jsessionid=hush?token=hushhushhushhush", "/a"),
+        ("/a?key=AIzahush&sig=hushhushhushhush&b", "/a?b"),
+        ("/a?token=USDT&key=OPS-1&", "/a?token=USDT&key=OPS-1&"),
+    ],
+)
+def test_a_pointer_keeps_all_of_its_address_but_the_credentials(wiki, site, given, stored):
+    source = wiki.add_source(site + given).data.source
+    assert source.original == site + stored
+    assert "hush" not in str(source) + (wiki.root / source.path).read_text()

@@ -21,6 +21,7 @@ from ada_url import URL, join_url
 
 from okf_harness_core.errors import OkfError
 from okf_harness_core.records import Record
+from okf_harness_core.sources.credentials import without_credentials
 from okf_harness_core.sources.inputs import FetchLimits, Input
 from okf_harness_core.sources.names import extension_for, mime_type, slug, split_extension
 from okf_harness_core.version import VERSION
@@ -40,7 +41,7 @@ class _Body(Record, frozen=True):
 def fetched(item: Input, target: Path, limits: FetchLimits) -> Input:
     """A URL's input once its body is at `target`. A fragment is no part of what is fetched."""
     address = item.original.partition("#")[0]
-    reply = _download(address, target, limits)
+    reply = _download(item.request, target, limits)
     name = unquote(address.partition("?")[0].split("/", 3)[3].rstrip("/").rpartition("/")[2])
     extension = extension_for(reply.mime, name)
     stem, written = split_extension(name)
@@ -54,7 +55,7 @@ def fetched(item: Input, target: Path, limits: FetchLimits) -> Input:
         reply.mime or mime_type(extension),
         target,
         target.stat().st_size,
-        reply.url.partition("#")[0],
+        without_credentials(reply.url.partition("#")[0], []),
     )
 
 

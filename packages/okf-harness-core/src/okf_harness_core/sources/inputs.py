@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from okf_harness_core.config import Config
 from okf_harness_core.errors import OkfError
 from okf_harness_core.records import Notice, Record
+from okf_harness_core.sources.credentials import without_credentials
 from okf_harness_core.sources.folders import files_in
 from okf_harness_core.sources.names import mime_type, slug, split_extension
 
@@ -36,6 +37,8 @@ class Input(Record, frozen=True):
     fetched_from: str | None = None
     folder: str | None = None
     """Where it lies in a folder that was added: "" at the top, and None if it was named."""
+    request: str = ""
+    """A URL as it is sent, with the tokens that `original` leaves out."""
 
     def open(self, added_at: str) -> BinaryIO:
         """The bytes to store."""
@@ -84,8 +87,10 @@ def _url(text: str, warnings: list[Notice]) -> Input:
         message = "The user name and password in the URL were neither stored nor sent."
         warnings.append(Notice("URL_CREDENTIALS_REMOVED", message))
     url.username = url.password = ""
-    parts = [url.hostname, *filter(None, url.pathname.split("/"))]
-    return Input(url.href, parts[-1], slug("-".join(parts)), ".url.md", "text/markdown")
+    stored = URL(without_credentials(url.href, warnings))
+    parts = [stored.hostname, *filter(None, stored.pathname.split("/"))]
+    name = slug("-".join(parts))
+    return Input(stored.href, parts[-1], name, ".url.md", "text/markdown", request=url.href)
 
 
 def _file(path: Path) -> Input:
