@@ -22,7 +22,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from okf_harness_core import OkfError, Workspace
-from okf_harness_core.files import PENDING_COMMIT, PENDING_SOURCE
+from okf_harness_core.files import PENDING_COMMIT, PENDING_EDIT, PENDING_SOURCE
+from okf_harness_core.lock import write_lock
 
 OKFH = str(Path(sys.executable).with_name("okfh"))
 RULES = "\nMy own rule, which must survive.\n"
@@ -129,6 +130,51 @@ class Victim:
         yield ["restore", target]
         assert self.files() in (before, self.states[target])
 
+    def ingesting(self):
+        """A planned ingest whose reference page is written, and the files before the page."""
+        source = self.workspace.add_source(self.new_input()).data.source.id
+        self.workspace.plan_ingest(source)
+        before = self.files()
+        page = f"---\ntype: Reference\nokfh:\n  source_id: {source}\n---\nA summary.\n"
+        (self.root / f"wiki/references/{source}.md").write_text(page)
+        with (self.root / "wiki/references/index.md").open("a") as index:
+            index.write(f"- [Source]({source}.md)\n")
+        return source, before
+
+    def plan(self):
+        source, before = self.workspace.add_source(self.new_input()).data.source.id, self.files()
+        yield ["ingest", "plan", source]
+        assert self.workspace.plan_ingest(source).started
+        assert self.files() == before
+
+    def finish(self):
+        source, _ = self.ingesting()
+        written = self.files()
+        yield ["ingest", "finish", source]
+        assert self.workspace.finish_ingest(source).data.accepted
+        assert self.files() == written
+
+    def abort(self):
+        source, before = self.ingesting()
+        yield ["ingest", "abort", source]
+        with suppress(OkfError):
+            self.workspace.abort_ingest(source)
+        assert self.files() == before
+        assert list(self.root.glob(f".okfh/backups/ingest/*/wiki/references/{source}.md"))
+
+    def retract(self):
+        source, _ = self.ingesting()
+        yield ["source", "retract", source, "--yes"]
+        self.workspace.retract(source, confirmed=True)
+        assert self.workspace.read(f"references/{source}").data.withheld
+        self.workspace.retract(source, undo=True)
+
+    def move(self):
+        source, _ = self.ingesting()
+        count = len(self.files())
+        yield ["mv", f"references/{source}", f"references/moved-{source}"]
+        assert len(self.files()) == count
+
     def install(self):
         for skill in self.root.glob(".*/skills/okf-harness/references/*.md"):
             skill.write_text("Out of date.\n")
@@ -170,6 +216,7 @@ def random_kills(folder, kills, seed):
     victim = Victim(folder, chance)
     steps = [victim.add, victim.checkpoint, victim.restore] * 2
     steps += [victim.reconcile, victim.install, victim.pin, victim.graph, victim.init]
+    steps += [victim.plan, victim.finish, victim.abort, victim.retract, victim.move]
     durations = {}
     tally = collections.Counter()
     half_done = 0
@@ -194,7 +241,11 @@ def random_kills(folder, kills, seed):
                 send(process.pid, chance.choice([signal.SIGKILL] * 3 + [signal.SIGINT]))
             tally[name] += process.wait() != 0
             durations[name] = durations.get(name, 0.15) * 1.05
-        half_done += any((victim.root / p).exists() for p in (PENDING_COMMIT, PENDING_SOURCE))
+        pending = PENDING_COMMIT, PENDING_EDIT, PENDING_SOURCE
+        half_done += any((victim.root / path).exists() for path in pending)
+        # On a busy machine an orphaned Git can outlast the two seconds that a reader waits.
+        with write_lock(victim.root):
+            pass
         victim.workspace.status()
         next(stages, None)
         victim.verify()

@@ -23,6 +23,7 @@ def files(root):
 def _history(tmp_path_factory):
     wiki = Wiki(tmp_path_factory.mktemp("history") / "w")
     wiki.write(".gitignore", ".env\n")
+    wiki.write(".gitattributes", "raw/** -text\n")
     wiki.page("old", "[Long broken](gone.md)")
     wiki.page("linked")
     wiki.checkpoint("Before.")

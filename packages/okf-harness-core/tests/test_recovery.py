@@ -200,3 +200,39 @@ def test_a_killed_init_can_simply_be_run_again(tmp_path, event, step):
         workspace.init("Notes")
     assert workspace.check().status == "ready"
     assert not list(workspace.root.glob(".okfh-init*"))
+
+
+def test_a_checkpoint_keeps_git_from_converting_the_sources_of_an_older_workspace(
+    workspace, tmp_path
+):
+    (workspace.root / ".gitattributes").write_bytes(b"*.txt text")
+    git(workspace.root, "commit", "-qam", "Mine.")
+    (tmp_path / "a.txt").write_bytes(b"One.\r\nTwo.\n")
+    workspace.add_source(tmp_path / "a.txt")
+    assert workspace.preview_checkpoint("Added.")[0].path == ".gitattributes"
+    workspace.checkpoint("Added.")
+    assert (workspace.root / ".gitattributes").read_bytes().startswith(b"*.txt text\n")
+    assert workspace.preview_checkpoint("Again.") == []
+    git(tmp_path, "clone", "-qc", "core.autocrlf=true", workspace.root, "clone")
+    assert Workspace(tmp_path / "clone").check().status == "ready"
+
+
+def test_a_git_that_is_killed_leaves_no_lock_in_the_next_commands_way(
+    workspace, tmp_path, monkeypatch
+):
+    dying = tmp_path / "git"
+    dying.write_text(
+        '#!/bin/sh\ncase "$*" in *" add "*) : > .git/index.lock; kill -9 $$;; esac\n'
+        f'exec {shutil.which("git")} "$@"\n'
+    )
+    dying.chmod(0o755)
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", str(tmp_path))
+        assert code_of(workspace.checkpoint, "First.") == "RECOVERY_WRITE_FAILED"
+    assert workspace.checkpoint("Second.").judgment == "Second."
+
+
+def test_what_the_git_of_a_killed_init_leaves_does_not_stop_a_checkpoint(workspace):
+    git(workspace.root, "init", "-q", ".okfh-init-building-1")
+    workspace.checkpoint("Sound.")
+    assert not git(workspace.root, "status", "--porcelain")

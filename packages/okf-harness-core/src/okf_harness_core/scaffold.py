@@ -42,6 +42,7 @@ _IGNORED = (
     ".okfh/reports/*.tmp",
     ".okfh/source-add.lock",
     f".*{TEMPORARY_SUFFIX}",
+    f"/{_BUILDING}*",  # The Git of a killed init can outlive it, and make this folder again.
     ".DS_Store",
     ".env",
     ".env.*",

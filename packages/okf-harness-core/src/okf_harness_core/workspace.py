@@ -247,7 +247,7 @@ class Workspace(Intake):
         from okf_harness_core.recovery.commits import preview_checkpoint
 
         with self._recording(dry_run=True) as git:
-            return preview_checkpoint(git, judgment)
+            return preview_checkpoint(git, judgment, self._config_if_valid())
 
     def history(self, *, limit: int | None = None) -> list[Completion]:
         """The completions, newest first."""

@@ -24,7 +24,12 @@ from okf_harness_core.files import (
     write_atomic,
 )
 from okf_harness_core.records import Record
-from okf_harness_core.recovery.git import Git, enclosing_repository, has_repository
+from okf_harness_core.recovery.attributes import (
+    ATTRIBUTES_FILE,
+    protect_sources,
+    sources_are_exposed,
+)
+from okf_harness_core.recovery.git import Git, GitKilledError, enclosing_repository, has_repository
 from okf_harness_core.recovery.history import (
     BASELINE,
     CHECKPOINT,
@@ -35,7 +40,7 @@ from okf_harness_core.recovery.history import (
     completions,
     find_commit,
 )
-from okf_harness_core.recovery.trees import CONTENT, Change, changes, uncommitted
+from okf_harness_core.recovery.trees import CONTENT, Change, aside, changes, uncommitted
 
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 
@@ -67,14 +72,21 @@ def checkpoint(git: Git, judgment: str, config: Config | None) -> Completion:
             # The user's own repository: history starts at its tip, which stays as it is.
             baseline = git.line("commit-tree", "-p", head, "-m", BASELINE, f"{head}^{{tree}}")
             git.run("update-ref", "HEAD", baseline, head)
+        if config and sources_are_exposed(git, config):
+            protect_sources(config)
         git.run("add", "--all", "--", *CONTENT)
         git.commit(f"{CHECKPOINT}\n\n{judgment.strip()}")
     return completions(git, (commits(git) or [])[:1], config)[0]
 
 
-def preview_checkpoint(git: Git, judgment: str) -> list[Change]:
+def preview_checkpoint(git: Git, judgment: str, config: Config | None) -> list[Change]:
     _require_recordable(git, judgment)
-    return uncommitted(git)
+    found = uncommitted(git)
+    with aside(git) as private:
+        if sources_are_exposed(private, config) and all(c.path != ATTRIBUTES_FILE for c in found):
+            exists = (git.root / ATTRIBUTES_FILE).exists()
+            found.insert(0, Change(ATTRIBUTES_FILE, "modified" if exists else "added"))
+    return found
 
 
 def restore(git: Git, completion_id: str, config: Config | None) -> Completion:
@@ -203,9 +215,11 @@ def _pending(git: Git, pending: _Pending) -> Iterator[None]:
 
 @contextmanager
 def _settling(pending: Path) -> Iterator[None]:
-    """Remove the pending file after success or a reported failure, but not after Ctrl-C."""
+    """Remove the pending file after success or a reported failure, but not after a kill."""
     try:
         yield
+    except GitKilledError:
+        raise
     except (OkfError, OSError):
         pending.unlink()
         raise

@@ -23,6 +23,10 @@ _SETTINGS = {
 _NAME, _EMAIL = "OKF Harness", "workspace@okf-harness.local"
 
 
+class GitKilledError(OkfError):
+    """Git had no chance to remove its lock files, as when memory or a quota ran out."""
+
+
 def find_git() -> str:
     executable = shutil.which("git")
     if not executable:
@@ -81,6 +85,9 @@ class Git:
             env=self._environment | dates,
             pass_fds=self._inherited,
         )
+        if done.returncode < 0:
+            message = f"git {arguments[0]} was ended by signal {-done.returncode}."
+            raise GitKilledError(self._failure_code, message)
         if done.returncode not in ((0, 1) if may_decline else (0,)):
             reason = (done.stderr or done.stdout).decode(errors="replace").strip()
             raise OkfError(self._failure_code, f"git {arguments[0]} failed: {reason}")
