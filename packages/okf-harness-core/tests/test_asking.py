@@ -245,3 +245,23 @@ def test_an_excerpt_is_ordered_parts_of_the_body_within_its_allowance(body, allo
 @given(st.text(max_size=30))
 def test_any_text_is_a_valid_question(library, question):
     assert library.evidence(question).data.question == question
+
+
+@pytest.mark.parametrize(
+    ("page", "question"),
+    [
+        ("invoices", "hmm, my accountant rang about an invoice yesterday and I forgot the rule"),
+        ("rota", "any idea when the rota flips for my team?"),
+        ("zh", "麻烦帮我查一下，你还记得备份是几点吗"),
+    ],
+)
+def test_a_small_wiki_answers_a_question_put_in_the_askers_own_words(library, page, question):
+    assert library.served(question)[0] == f"topics/p{list(PAGES).index(page)}x"
+
+
+def test_a_word_that_no_page_holds_finds_the_compounds_that_start_or_end_with_it(wiki):
+    wiki.page("a", "Die Reisekostenabrechnung ist bis zum Freitag fällig.", "lang: de")
+    wiki.page("b", "Die Urlaubsanträge gehen an die Leitung.", "lang: de")
+    wiki.page("c", "The carpet is red.")
+    assert wiki.served("Wann muss ich die Abrechnung abgeben?") == ["a"]
+    assert (wiki.served("Urlaub"), wiki.found("carp")) == (["b"], [])

@@ -282,3 +282,13 @@ def test_any_bytes_parse_into_sections_that_lie_within_the_body(data, wikilinks)
     page, _ = parse_page("a/b.md", data, Conventions(wikilinks=wikilinks))
     assert all(0 <= s.start < s.text_start <= s.end <= len(page.body) for s in page.sections)
     assert len({section.id for section in page.sections}) == len(page.sections)
+
+
+def test_a_linked_page_or_folder_is_reported_as_left_out(wiki, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("outside")
+    (outside / "a.md").write_text("---\ntype: Topic\n---\nheron")
+    (wiki.folder / "a.md").symlink_to(outside / "a.md")
+    (wiki.folder / "shared").symlink_to(outside)
+    for found in (wiki.findings(), wiki.search("heron").warnings, wiki.evidence("heron").warnings):
+        assert codes(found) == ["SYMLINK_SKIPPED"] * 2
+    assert wiki.found("heron") == []

@@ -26,6 +26,11 @@ def test_a_damaged_source_seals_all_that_rests_on_it_at_any_distance(wiki, damag
         "t/second": ("# Citations\n[t](linked.md) [back](third.md)", ""),
         "t/third": ("", "sources:\n  - resource: t/second.md"),
         "t/footnote": ("Claim.[^1]\n\n[^1]: [t](third.md)", ""),
+        "t/dotted": ("", f"okfh.sources: [{source}]"),
+        "t/entries": ("", f"okfh:\n  sources:\n    - id: {source}"),
+        "t/bracketed": ("A claim [../references/r.md].", ""),
+        "t/quoted": ("From “references/r.md”.", ""),
+        "t/raw-inline": ("See [the copy](../../raw/sources/s1.md).", ""),
         "t/raw-field": ("", "resource: raw/sources/s1.md"),
         "t/raw-link": ("# Citations\n[copy](../../raw/sources/s1.md)", ""),
     }
@@ -182,3 +187,14 @@ def test_nothing_is_attested_without_a_runtime_and_an_attester(wiki):
     wiki.page("half").write_text(f"{head}---\n")
     assert [wiki.read(id_).data.standing.attested for id_ in ("whole", "half")] == [True, False]
     assert codes(wiki.findings()) == ["ATTESTATION_INCOMPLETE"]
+
+
+def test_an_index_says_nothing_about_a_sealed_page_but_that_it_is_there(sealed):
+    entries = "- [Limits](limits.md): twenty 😀\n  or twenty-one\n- [Other](other.md): speed\n"
+    sealed.file("index.md", f"# Map\n{entries}\nTwenty,\nsays [it](limits.md).\n## End\nFree.\n")
+    reply = sealed.read("index")
+    assert codes(reply.warnings) == ["PAGE_SEALED"]
+    kept = "# Map - [Limits](limits.md) - [Other](other.md): speed [it](limits.md) ## End Free."
+    assert reply.data.content.text.split() == kept.split()
+    assert sealed.read("index", section="End").data.content.text == "## End\nFree.\n"
+    assert entries in sealed.read("index", include_sealed=True).data.content.text

@@ -18,7 +18,8 @@ def text(node: "Node | None", *keys: str) -> str | None:
 
 
 def texts(node: Node, *keys: str) -> list[str]:
-    return [value for item in _items(node, *keys) if (value := text(item))]
+    """An item that is a mapping goes by its `id`."""
+    return [value for item in _items(node, *keys) if (value := text(item) or text(item, "id"))]
 
 
 def card(fields: Node, fallback_title: str) -> Card:

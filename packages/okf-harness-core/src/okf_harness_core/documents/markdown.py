@@ -27,7 +27,7 @@ _CONTAINERS = frozenset(("BlockQuote", "Item"))
 _MAX_LABEL = 500
 """Where the text of a heading or a link is cut. Both can nest, and so be repeated."""
 
-_BARE_PATH = re.compile(r"(?<![^\s(])[^\s()]+\.md(?:#[\w%-]*)?(?![\w/]|\.\w)")
+_BARE_PATH = re.compile(r"""(?<![^\s(\["“])[^\s(\[)"“]+\.md(?:#[\w%-]*)?(?![\w/]|\.\w)""")
 _BARE_URL = re.compile(r"https?://[^\s<>]*[^\s<>.,;:)]")
 _MARKUP = re.compile(r"<!--.*?(?:-->|\Z)|<[^<>]*>", re.DOTALL)
 _HTML_ANCHOR = re.compile(r"""\s(?:id|name)=["']?([^\s"'<>]+)""")

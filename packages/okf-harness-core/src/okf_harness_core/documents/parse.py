@@ -115,7 +115,8 @@ def _frontmatter(text: str, problems: list[Problem]) -> tuple[str, dict[str, Nod
 
 def _source_ids(node: Node, key: str) -> list[str]:
     """Several IDs in one value all count. What is no ID is kept, to be found unregistered."""
-    values = fields.texts(node, "okfh", key)
+    # The key is always spoken of as okfh.sources, so it also gets written that way.
+    values = [*fields.texts(node, "okfh", key), *fields.texts(node, f"okfh.{key}")]
     return [id_ for value in values for id_ in SOURCE_ID.findall(value) or [value]]
 
 

@@ -147,7 +147,8 @@ class Index:
         citers: dict[str, list[str]] = {}
         for origin, link, target in self.loose_references:
             for path in (target,) if target else link.candidates:
-                if link.cites(path):
+                # Whatever leads out of the wiki to a source's copy rests on it.
+                if link.cites(path) or path.startswith("../"):
                     citers.setdefault(path, []).append(origin)
         return citers
 
@@ -175,6 +176,12 @@ class Index:
     def count_holding(self, forms: Sequence[str]) -> int:
         query = "SELECT count(*) FROM terms WHERE terms MATCH ?"
         return int(self._db.execute(query, (_any_of(forms),)).fetchone()[0])
+
+    def terms_holding(self, parts: Sequence[str]) -> list[str]:
+        """The indexed terms in which any of these occurs, in order."""
+        query = "SELECT term FROM vocabulary WHERE doc AND EXISTS"
+        query += " (SELECT 1 FROM json_each(?) WHERE instr(term, value)) ORDER BY term"
+        return [term for (term,) in self._db.execute(query, (msgspec.json.encode(parts).decode(),))]
 
     def matches(
         self, forms: Sequence[str], weights: Sequence[float], filters: dict[str, str]

@@ -39,6 +39,7 @@ CREATE TABLE spans (page INTEGER, file TEXT, stamp INTEGER, holds INTEGER, span 
 CREATE TABLE digests (path TEXT PRIMARY KEY, stamp INTEGER, sha256 TEXT);
 CREATE VIRTUAL TABLE terms USING fts5 (
     title, tags, description, path, label, body, tokenize = 'ascii');
+CREATE VIRTUAL TABLE vocabulary USING fts5vocab (terms, row);
 CREATE INDEX problems_by_page ON problems (page);
 CREATE INDEX mentions_by_page ON mentions (page);
 CREATE INDEX spans_by_page ON spans (page);

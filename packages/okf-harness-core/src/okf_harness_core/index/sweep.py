@@ -41,7 +41,8 @@ class Tree:
     """The files under a folder by POSIX path, leaving out dot-paths and symbolic links.
 
     Those that end in `suffix` are in `stamps` and the rest in `others`. `failures` gives the
-    reason for each path that could not be looked at, the folder itself being "".
+    reason for each path that could not be looked at, the folder itself being "". `symlinks`
+    are those that stand where a folder or a stamped file might.
     """
 
     def __init__(self, folder: Path, suffix: str = "") -> None:
@@ -50,6 +51,7 @@ class Tree:
         self.others: set[str] = set()
         self.folders: set[str] = set()
         self.failures: dict[str, str] = {}
+        self.symlinks: list[str] = []
         pending = [""]
         while pending:
             prefix = pending.pop()
@@ -74,11 +76,15 @@ class Tree:
                     self.folders.add(prefix + name)
                 elif not name.endswith(suffix):
                     self.others.add(prefix + name)
+                    if entry.is_symlink() and os.path.isdir(entry.path):
+                        self.symlinks.append(prefix + name)
                 elif entry.is_file(follow_symlinks=False):
                     try:
                         self.stamps[prefix + name] = stamp(entry.stat(follow_symlinks=False), now)
                     except OSError:  # Reading it will tell whether it is gone or forbidden.
                         self.stamps[prefix + name] = UNTRUSTED
+                elif entry.is_symlink():
+                    self.symlinks.append(prefix + name)
         return folders
 
     def find(self, path: str) -> str | None:

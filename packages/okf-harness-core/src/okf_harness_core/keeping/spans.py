@@ -158,7 +158,8 @@ class _Finder:
 
     def _in_text(self, start: int, end: int) -> Iterator[Span]:
         for written, link in self._bare.get(self._line(start), {}).items():
-            alone = rb"(?<![^\s(`])%s(?![\w/#]|\.\w)" % re.escape(written.encode())
+            # \x22 is a straight quotation mark, and \x9c ends a curly one.
+            alone = rb"(?<![^\s(`\[\x22\x9c])%s(?![\w/#]|\.\w)" % re.escape(written.encode())
             for found in re.finditer(alone, self._data[start:end]):
                 yield Span(link, start + found.start(), start + found.end())
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from msgspec.structs import asdict
 
 from okf_harness_core.config import ConfigError, Place
-from okf_harness_core.documents.page import UNREADABLE, Section, concept_id, is_readme, is_reserved
+from okf_harness_core.documents.page import Section, concept_id, is_readme, is_reserved
 from okf_harness_core.errors import OkfError
 from okf_harness_core.index.disk import Progress
 from okf_harness_core.index.sweep import Tree
-from okf_harness_core.reading.findings import all_findings, as_notice, blocks
+from okf_harness_core.reading.findings import LEFT_OUT, all_findings, as_notice, blocks
 from okf_harness_core.reading.provenance import provenance
 from okf_harness_core.reading.results import (
     Budget,
@@ -54,7 +54,7 @@ _EVIDENCE_GUIDANCE = [
     "Name the pages and the source IDs that you used, and pass on any item's warnings.",
     "Follow at most one continuation cue without being asked.",
 ]
-_WARNED = (*UNREADABLE, "BROKEN_LINK", "UNREGISTERED_RAW_SOURCE")
+_WARNED = (*LEFT_OUT, "BROKEN_LINK", "UNREGISTERED_RAW_SOURCE")
 
 
 def evidence(

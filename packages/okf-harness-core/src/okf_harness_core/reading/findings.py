@@ -17,6 +17,8 @@ from okf_harness_core.records import Issue, Notice
 
 Priority: TypeAlias = Literal["high", "medium", "low"]
 
+LEFT_OUT = (*UNREADABLE, "SYMLINK_SKIPPED")
+"""What a reply must mention, since it may have kept the answer out."""
 _UNTYPED = ("OKF_MISSING_FRONTMATTER", "OKF_MISSING_TYPE")
 _CONFORMANCE = (*_UNTYPED, "OKF_INVALID_FRONTMATTER", "RESERVED_FILE_HAS_CONCEPT_FRONTMATTER")
 _HIGH = (
@@ -83,6 +85,9 @@ def page_findings(wiki: Wiki) -> list[Issue]:
         if version != "0.1" or problem.code not in _NOT_IN_FIRST_VERSION
     ]
     issues += _scan_failures(wiki.index.tree, wiki.config.wiki_root, "SCAN_FAILED")
+    for shown in map(wiki.workspace_path, wiki.index.tree.symlinks):
+        message = f"{shown} is a symbolic link, so it is left out."
+        issues.append(Issue("SYMLINK_SKIPPED", "warning", message, shown))
     return sorted(issues, key=_order)
 
 

@@ -51,7 +51,7 @@ def write_graph(
         for name, text in () if dry_run else texts.items():
             write_atomic(inside(root, name), text.encode(errors="backslashreplace"))
     except OSError as error:
-        message = f"The graph cannot be written to {error.filename}: {error.strerror}."
+        message = f"The graph cannot be written to {error.filename or root}: {error.strerror}."
         raise OkfError("GRAPH_WRITE_FAILED", message, to_wire(files)) from error
     cited = sum(edge.kind == "citation" for edge in found.edges)
     stats = GraphStats(

@@ -79,6 +79,11 @@ def _read(wiki: Wiki, target: str, part: _Part, include_sealed: bool) -> Reply[R
 
     support = Support(wiki)
     warnings = [support.notice(path)] if path in support.sealed else []
+    if is_reserved(path) and support.sealed and not include_sealed:
+        from okf_harness_core.reading.listings import without_sealed_entries
+
+        page, named = without_sealed_entries(wiki, support, page)
+        warnings += map(support.notice, named)
     warnings += cautions(wiki, support, path, page.card)
     frontmatter = _frontmatter(page, shown)
     if not frontmatter.ok and (frontmatter.error == "invalid" or not is_reserved(path)):

@@ -7,6 +7,7 @@ from okf_harness_core.reading.results import ScorePart
 from okf_harness_core.reading.standing import is_deprecated, rank_factor, successor
 from okf_harness_core.reading.wiki import Wiki
 from okf_harness_core.records import Record
+from okf_harness_core.text.compounds import with_compounds
 from okf_harness_core.text.query import parse_query
 from okf_harness_core.text.ranking import FIELD_WEIGHTS, Match, Ranker
 from okf_harness_core.text.tokens import fold
@@ -42,10 +43,13 @@ class Retrieval:
         self._wiki = wiki
         index = wiki.index
         languages = index.languages()
-        self.query = query = parse_query(question, [name for name, _, _ in languages])
+        query = parse_query(question, [name for name, _, _ in languages])
         pages = sum(count for _, count, _ in languages)
         mean_length = sum(length for _, _, length in languages) / max(pages, 1)
         holders = [index.count_holding(term.forms) for term in query.terms]
+        if (widened := with_compounds(query, holders, index.terms_holding)) is not query:
+            query, holders = widened, [index.count_holding(term.forms) for term in widened.terms]
+        self.query = query
         self.ranker = Ranker(query, holders, pages, mean_length)
 
         filters = {name: fold(value) for name, value in query.filters.items()}

@@ -1,9 +1,9 @@
 """`search`: the pages that hold any word of a query, best first."""
 
 from okf_harness_core.config import Place
-from okf_harness_core.documents.page import UNREADABLE, concept_id
+from okf_harness_core.documents.page import concept_id
 from okf_harness_core.index.disk import Progress
-from okf_harness_core.reading.findings import as_notice, blocks, page_findings
+from okf_harness_core.reading.findings import LEFT_OUT, as_notice, blocks, page_findings
 from okf_harness_core.reading.results import SearchHit, SearchResult
 from okf_harness_core.reading.retrieval import Hit, Retrieval
 from okf_harness_core.reading.seals import Support
@@ -54,7 +54,7 @@ def _left_out(wiki: Wiki) -> list[Notice]:
         if blocks(issue)
         else as_notice(issue)
         for issue in page_findings(wiki)
-        if issue.code in UNREADABLE or issue.code.startswith("OKF_")
+        if issue.code in LEFT_OUT or issue.code.startswith("OKF_")
     ]
 
 

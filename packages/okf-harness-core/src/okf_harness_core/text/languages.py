@@ -49,7 +49,7 @@ def _lines() -> dict[str, str]:
 
 @cache
 def function_words(language: str) -> frozenset[str]:
-    """Its grammar's words. With a + after its name, the words that a request is made of."""
+    """Its grammar's words. After its name, + gives the words of asking, and * everyday words."""
     return frozenset(fold(_lines().get(language, "")).split())
 
 

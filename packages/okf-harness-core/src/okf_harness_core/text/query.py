@@ -21,6 +21,7 @@ _FILTER = re.compile(r"""(?<!\S)(type|tag|path):(?:"([^"]*)"|'([^']*)'|(?!:)(\S+
 _SENTENCE_END = re.compile(r"(?<=\w{3})[.!?;] |[。！？；]")
 _LONGEST_FUNCTION_WORD = 8
 _HINT = 0.3
+_EVERYDAY_SHARE = 0.5
 
 
 class Term(Record, frozen=True):
@@ -63,12 +64,12 @@ def parse_query(text: str, languages: Sequence[str]) -> Query:
     phrase = " ".join(_FILTER.sub(" ", text).split())
     languages = languages or [DEFAULT_LANGUAGE]
     sentences = [list(tokens(fold(part))) for part in _SENTENCE_END.split(phrase)]
-    skipped, light = _function_words(phrase, sentences, languages)
+    skipped, light, everyday = _function_words(phrase, sentences, languages)
 
     # "What is Go?" and "to be or not to be" are made of such words, and ask for them.
     none: frozenset[str] = frozenset()
     for lists in ((skipped, light), (skipped, none), (none, none)):
-        found = [list(_terms(sentence, languages, *lists)) for sentence in sentences]
+        found = [list(_terms(sentence, languages, *lists, everyday)) for sentence in sentences]
         if any(term.share for sentence in found for term in sentence):
             break
     strongest: dict[tuple[str, ...], Term] = {}
@@ -83,8 +84,8 @@ def parse_query(text: str, languages: Sequence[str]) -> Query:
 
 def _function_words(
     phrase: str, sentences: list[list[tuple[TokenKind, str]]], languages: Sequence[str]
-) -> tuple[frozenset[str], frozenset[str]]:
-    """The words to skip and those to take as hints, in the language of the question."""
+) -> tuple[frozenset[str], frozenset[str], frozenset[str]]:
+    """The words to skip, to take as hints and to trust less, in the language of the question."""
     words = {token for sentence in sentences for _, token in sentence}
     # Short pages may not have shown their language, so the question's own counts as well.
     likely = (*languages, DEFAULT_LANGUAGE, detect(" ".join(words)))
@@ -95,7 +96,8 @@ def _function_words(
     # WHO and IT are subjects, unless the whole question is shouted.
     acronyms = [] if phrase.isupper() else re.findall(r"\b[A-Z]{2,}\b", phrase)
     subjects = set(map(str.lower, acronyms))
-    return skipped - subjects, function_words(f"{language}+") - subjects
+    light, everyday = (function_words(language + mark) - subjects for mark in "+*")
+    return skipped - subjects, light, everyday
 
 
 def _terms(
@@ -103,6 +105,7 @@ def _terms(
     languages: Sequence[str],
     skipped: frozenset[str],
     light: frozenset[str],
+    everyday: frozenset[str],
 ) -> Iterator[Term]:
     for kind, token in found:
         if kind in ("ideographs", "letters"):
@@ -115,6 +118,8 @@ def _terms(
         has_digit = any(map(str.isdigit, token))
         if token in light:
             yield Term(forms, _HINT, 0.0)
+        elif token in everyday:  # A few pages can make "days" look rare.
+            yield Term(forms, share=_EVERYDAY_SHARE)
         elif kind == "word":
             yield Term(forms, is_identifier=has_digit and token[0].isalpha())
         elif has_digit or token[-1] in "+#":

@@ -33,6 +33,11 @@ _LEAN = 3.7
 # A few pages cannot show which words are rare, so they count as part of a larger collection.
 _UNSEEN_PAGES = 100
 _UNSEEN_RIVALS = 30
+# A wiki of few words lacks most words, whatever is asked of it.
+_LEAST_TELLING = 0.4
+_FEW_WORDS = 1000
+_CHATTY = 2.5
+"""Past this much against a page, the asker is probably just using many words."""
 
 
 class Match(Record, frozen=True):
@@ -75,6 +80,8 @@ class Ranker:
         self._holders = holders
         self._pages = pages
         self._mean_length = max(mean_length, 1.0)
+        words = pages * self._mean_length
+        self._telling = 1 - (1 - _LEAST_TELLING) * _FEW_WORDS / (words + _FEW_WORDS)
         self.numbers = {form: number for number, term in enumerate(terms) for form in term.forms}
         self.weights = [
             term.weight * math.log(1 + (pages - count + 0.5) / (count + 0.5))
@@ -149,7 +156,7 @@ class Ranker:
         more pages there are, the likelier it is that one of them matches by accident.
         """
         odds = _LEAN - math.log(self._pages + _UNSEEN_RIVALS)
-        asked = held = 0.0
+        asked = held = against = 0.0
         found = {character for number in strengths for character in self.terms[number].characters}
         for number in sorted(numbers):
             term, holders = self.terms[number], self._holders[number]
@@ -163,5 +170,8 @@ class Ranker:
                 held += information
                 odds += _PER_HELD * information * strengths[number] * (1 + term.is_identifier)
             else:
-                odds -= share * (_PER_MISSING if holders else _PER_UNKNOWN)
-        return held / asked if asked else 0.0, odds
+                telling = 1.0 if term.is_identifier else self._telling
+                against += share * telling * (_PER_MISSING if holders else _PER_UNKNOWN)
+        if against > _CHATTY:
+            against = _CHATTY * (1 + math.log(against / _CHATTY))
+        return held / asked if asked else 0.0, odds - against
