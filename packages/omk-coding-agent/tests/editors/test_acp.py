@@ -236,7 +236,9 @@ async def test_a_server_of_the_editor_gets_its_variables_as_they_are_written(rig
         name="helper", command=sys.executable, args=["-c", script], env=env
     )
     async with connected(rig, Client()) as agent:
-        await say(agent, await begin(agent, rig.project, mcp_servers=[helper]), "/mcp helper")
+        session = await begin(agent, rig.project, mcp_servers=[helper])
+        with pytest.raises(RequestError, match="failed to start"):  # it is no server
+            await say(agent, session, "/mcp helper")
     assert out.read_text() == given
 
 
