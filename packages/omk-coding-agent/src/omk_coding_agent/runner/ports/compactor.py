@@ -25,6 +25,8 @@ class CompactionEnd(Event, frozen=True, kw_only=True, tag="compaction_end"):
     aborted: bool
     will_retry: bool
     error_message: str | None = None
+    cause_code: str | None = None
+    """With an error: `compaction.quota_exhausted`, `compaction.stale` or `compaction.failed`."""
 
 
 class Compactor(Protocol):
@@ -36,6 +38,9 @@ class Compactor(Protocol):
 
     def answers_overflow(self) -> bool:
         """Whether it would compact if a request were refused as too large now."""
+
+    def standing_rules(self) -> list[str]:
+        """The user's explicit rules, for work that goes on in another context."""
 
     async def compact(self, custom_instructions: str | None = None) -> CompactionResult:
         """Compact now, keeping prompts out meanwhile. An error's message is for the user."""

@@ -1,6 +1,7 @@
 """How much may run at once. Provided only while the resource governor enforces its decisions.
 
-Nobody takes a permit by hand: each command of the `bash` tool takes its own, in a child run too.
+Nobody takes a permit by hand: each command of the `bash` tool takes its own, in a child run too,
+and so does each check.
 """
 
 from typing import Protocol

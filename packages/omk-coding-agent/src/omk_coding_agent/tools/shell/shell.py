@@ -64,7 +64,7 @@ class Shell:
         self._parent: Shell | None = None
         self._scope: Scope | None = None
         self.admission: Admission = nullcontext
-        """What the `bash` tool's commands pass after the gate and the approvals."""
+        """What a command passes after the gate and the approvals, unless the user typed it."""
 
     def within(self, scope: Scope) -> "Shell":
         """A shell in the same sandbox, with jobs of its own, whose commands keep to `scope`."""
@@ -100,7 +100,10 @@ class Shell:
         already; if the sandbox makes it fail, the same command asks for more the next time.
         """
         access = Access(scope=self._scope)
-        outcome = await self._executor.run(command, access, on_output, timeout, stop, typed=typed)
+        admission = nullcontext if typed else self.admission
+        outcome = await self._executor.run(
+            command, access, on_output, timeout, stop, admission, typed=typed
+        )
         return outcome.result
 
     async def pass_gate(self, command: str) -> None:
