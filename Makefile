@@ -4,7 +4,7 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(abspath $(dir $(UV))):$(PATH)
 
-.PHONY: setup demo test lint wheels check-installs
+.PHONY: setup demo test lint wheels check-installs bench
 
 setup: $(UV)
 	$(UV) sync --quiet --all-packages --all-extras --compile-bytecode
@@ -35,3 +35,7 @@ wheels: $(UV)
 
 check-installs: setup
 	$(BIN)/python tools/check_installs.py
+
+# Peers are given as in: make bench PEERS="--pi $(which pi)"
+bench: setup
+	$(BIN)/python tools/bench/run_all.py $(PEERS)
