@@ -104,7 +104,7 @@ def test_the_file_rotates_once_and_a_torn_line_costs_only_itself(tmp_path, monke
     monkeypatch.setattr(log, "ROTATE_AT_BYTES", 500)
     for _ in range(40):
         turns.append(json.loads(line()))
-    assert {path.name for path in tmp_path.iterdir()} == set(log.FILES)
+    assert {path.name for path in tmp_path.iterdir()} == {"turns.jsonl", "turns.jsonl.1"}
     assert 7 < summarize(tmp_path).turns < 16
 
 
@@ -125,7 +125,7 @@ def test_stats_use_the_nearest_rank_and_never_take_an_unknown_cost_for_none(tmp_
     assert (stats["cacheReadShare"], stats["planHitRate"]) == (0.6, 1)
     assert stats["tools"][0]["errorClasses"] == {"timeout": 1}
     text = CliRunner().invoke(command, ["--dir", str(tmp_path)]).stdout
-    assert "$1.9000 for turns, and 1 turn(s) of unknown cost" in text
+    assert "$1.9000, and 1 request(s) of unknown cost" in text
     assert "1 timeout" in text
 
 
@@ -134,3 +134,15 @@ async def test_stats_find_the_turns_of_a_working_folder(rig):
     async with rig.open(["hi"]) as omk:
         await omk.prompt("go")
     assert "1 in 1 session(s)" in rig.run("stats").stdout
+
+
+async def test_stats_count_summaries_and_subagents_once(rig):
+    def costing(content):
+        return Reply(content, Usage(10, 0, 0, 0))
+
+    delegate = [call("subagent", lanes=[{"id": "a", "task": "Look around"}])]
+    async with rig.open([*map(costing, [delegate, "Seen.", "Done.", "In short."])]) as omk:
+        await omk.prompt("go")
+        await omk.conversation.complete("Sum up.", [])
+    summary = summarize(folder(rig))
+    assert (summary.turns, summary.asides, summary.tokens["input"]) == (3, 1, 40)

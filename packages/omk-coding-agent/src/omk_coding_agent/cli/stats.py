@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from omk_coding_agent.frontends.stderr import printable
-from omk_coding_agent.metrics.log import FILES, metrics_folder
+from omk_coding_agent.metrics.log import log_files, metrics_folder
 from omk_coding_agent.metrics.summary import Summary, Times, summarize
 from omk_coding_agent.settings.places import Places
 from omk_coding_agent.storage import encode_json
@@ -22,7 +22,7 @@ from omk_coding_agent.storage import encode_json
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 def command(given: Path | None, as_json: bool) -> None:
     """Sum up the turns that omk has run in this folder: time, tokens, cost and tool calls."""
-    if given and any((given / name).exists() for name in FILES):
+    if given and any(map(Path.exists, log_files(given))):
         folder = given
     else:
         folder = metrics_folder(Places.find(given))
@@ -40,13 +40,14 @@ def _overview(summary: Summary) -> Iterator[str]:
     tokens = "{input:,} in, {output:,} out, {cacheRead:,} cache read, {cacheWrite:,} cache write"
     rows = {
         "Turns": f"{summary.turns:,} in {summary.sessions:,} session(s)",
+        "Besides": summary.asides and f"{summary.asides:,} request(s) for summaries or a judge",
         "Models": ", ".join(f"{name} ({turns:,})" for name, turns in summary.models.items()),
         "Turn time": _percentiles(summary.duration_ms),
         "First chunk": _percentiles(summary.time_to_first_chunk_ms),
         "Tokens": tokens.format(**summary.tokens),
         "Cache reads": _share(summary.cache_read_share, "of the tokens sent"),
-        "Cost": f"${summary.cost_usd:,.4f} for turns"
-        + (f", and {unpriced:,} turn(s) of unknown cost" if unpriced else ""),
+        "Cost": f"${summary.cost_usd:,.4f}"
+        + (f", and {unpriced:,} request(s) of unknown cost" if unpriced else ""),
         "Compactions": str(summary.compactions),
         "Failovers": str(summary.failovers),
         "Plan cache": _share(summary.plan_hit_rate, "hits"),

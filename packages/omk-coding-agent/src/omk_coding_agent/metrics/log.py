@@ -12,8 +12,14 @@ from omk_coding_agent.settings.places import Places
 from omk_coding_agent.storage import FileLock, StorageError, encode_json, open_private
 
 ROTATE_AT_BYTES = 8 * 2**20
-FILES = ("turns.jsonl.1", "turns.jsonl")
-"""Oldest first."""
+TURNS = "turns.jsonl"
+ASIDES = "asides.jsonl"
+"""The requests that are no turn: summaries, and the judge."""
+
+
+def log_files(folder: Path, name: str = TURNS) -> tuple[Path, Path]:
+    """Oldest first."""
+    return folder / f"{name}.1", folder / name
 
 
 def metrics_folder(places: Places, copy_of: Path | None = None) -> Path:
@@ -23,8 +29,8 @@ def metrics_folder(places: Places, copy_of: Path | None = None) -> Path:
 
 
 class MetricsLog:
-    def __init__(self, folder: Path, warn: Callable[[str], None]) -> None:
-        self._older, self._path = (folder / name for name in FILES)
+    def __init__(self, folder: Path, warn: Callable[[str], None], name: str = TURNS) -> None:
+        self._older, self._path = log_files(folder, name)
         self._warn = warn
         self._failed = 0
 

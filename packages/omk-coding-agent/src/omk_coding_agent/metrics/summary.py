@@ -1,16 +1,19 @@
 """Summing up the file of turns."""
 
+from codecs import BOM_UTF8
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias, TypeVar
 
 import msgspec
 
 from omk_agent_core.records import Record
-from omk_coding_agent.metrics.log import FILES
+from omk_coding_agent.metrics.log import ASIDES, TURNS, log_files
 from omk_coding_agent.storage import decode_object, read_bytes
 
+T = TypeVar("T")
 _Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 _Amount: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=2**53)]
 
@@ -50,6 +53,11 @@ class _Turn(Record, frozen=True):
     failed_writes: _Count = 0
 
 
+class _Aside(Record, frozen=True):
+    model: str
+    usage: _Usage | None = None
+
+
 class Times(Record, frozen=True):
     """Milliseconds; the percentiles are by nearest rank."""
 
@@ -68,6 +76,8 @@ class ToolSummary(Record, frozen=True):
 
 class Summary(Record, frozen=True):
     turns: int
+    asides: int
+    """Requests that are no turn. They count in `tokens` and `cost_usd`."""
     sessions: int
     models: dict[str, int]
     """Turns by `provider/model`."""
@@ -76,7 +86,7 @@ class Summary(Record, frozen=True):
     tokens: dict[str, int]
     cost_usd: float
     unpriced_turns: int
-    """Answered turns whose cost is unknown, and so missing from `cost_usd`."""
+    """Answered turns and asides whose cost is unknown, and so missing from `cost_usd`."""
     cache_read_share: float | None
     compactions: int
     failovers: int
@@ -87,10 +97,11 @@ class Summary(Record, frozen=True):
 
 
 def summarize(folder: Path) -> Summary:
-    files = [folder / name for name in FILES if (folder / name).exists()]
-    lines = [line for file in files for line in read_bytes(file).split(b"\n") if line.strip()]
-    turns = [turn for line in lines if (turn := _parse(line))]
-    usages = [turn.usage for turn in turns if turn.usage]
+    turns, malformed_turns = _read(folder, TURNS, _Turn)
+    asides, malformed_asides = _read(folder, ASIDES, _Aside)
+    answered = [turn.usage for turn in turns if turn.stop_reason not in ("error", "aborted")]
+    aside_usages = [aside.usage for aside in asides]
+    usages = list(filter(None, [*(turn.usage for turn in turns), *aside_usages]))
     tokens = {
         "input": sum(usage.input for usage in usages),
         "output": sum(usage.output for usage in usages),
@@ -98,32 +109,36 @@ def summarize(folder: Path) -> Summary:
         "cacheWrite": sum(usage.cache_write for usage in usages),
     }
     sent = tokens["input"] + tokens["cacheRead"] + tokens["cacheWrite"]
-    answered = [turn for turn in turns if turn.stop_reason not in ("error", "aborted")]
     plans = [turn.context_cache.plan_hit for turn in turns if turn.context_cache]
     return Summary(
         turns=len(turns),
+        asides=len(asides),
         sessions=len({turn.session_id for turn in turns}),
         models=dict(Counter(f"{turn.provider}/{turn.model}" for turn in turns).most_common()),
         duration_ms=_times(turn.duration_ms for turn in turns),
         time_to_first_chunk_ms=_times(turn.time_to_first_chunk_ms for turn in turns),
         tokens=tokens,
         cost_usd=round(sum(usage.cost_usd or 0 for usage in usages), 9),
-        unpriced_turns=sum(not turn.usage or turn.usage.cost_usd is None for turn in answered),
+        unpriced_turns=sum(not each or each.cost_usd is None for each in answered + aside_usages),
         cache_read_share=tokens["cacheRead"] / sent if sent else None,
         compactions=sum(turn.compacted for turn in turns),
         failovers=sum(turn.failovers for turn in turns),
         plan_hit_rate=sum(plans) / len(plans) if plans else None,
         tools=_tools(turns),
-        malformed_lines=len(lines) - len(turns),
+        malformed_lines=malformed_turns + malformed_asides,
         failed_writes=sum(turn.failed_writes for turn in turns),
     )
 
 
-def _parse(line: bytes) -> _Turn | None:
-    try:
-        return msgspec.convert(decode_object(line.removeprefix(b"\xef\xbb\xbf")), _Turn)
-    except msgspec.ValidationError:
-        return None
+def _read(folder: Path, name: str, shape: type[T]) -> tuple[list[T], int]:
+    """The records, and how many lines are none."""
+    files = filter(Path.exists, log_files(folder, name))
+    lines = [line for file in files for line in read_bytes(file).split(b"\n") if line.strip()]
+    records = []
+    for line in lines:
+        with suppress(msgspec.ValidationError):
+            records.append(msgspec.convert(decode_object(line.removeprefix(BOM_UTF8)), shape))
+    return records, len(lines) - len(records)
 
 
 def _tools(turns: Sequence[_Turn]) -> list[ToolSummary]:

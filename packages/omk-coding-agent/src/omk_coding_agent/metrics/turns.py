@@ -82,7 +82,7 @@ class TurnMeter:
             "endedAtEpochMs": ended,
             "durationMs": duration,
             "timeToFirstChunkMs": self._first_chunk_ms,
-            "usage": None if reply.usage.unknown else _usage(reply.usage),
+            "usage": usage_figures(reply.usage),
             "stopReason": reply.stop_reason,
             "toolCalls": calls,
             "toolCallCount": len(calls),
@@ -103,7 +103,9 @@ def error_class(call: ToolExecutionEnd) -> str:
     return next((name for name, words in _BY_WORDS.items() if re.search(words, ends)), "unknown")
 
 
-def _usage(usage: Usage) -> JsonObject:
+def usage_figures(usage: Usage) -> JsonObject | None:
+    if usage.unknown:
+        return None
     tokens: JsonObject = {
         "input": usage.input,
         "output": usage.output,
