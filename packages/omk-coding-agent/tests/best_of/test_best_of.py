@@ -256,7 +256,16 @@ def test_a_kill_while_the_choice_is_applied_loses_nothing(rig):
         time.sleep(0.001)
     process.kill()
     process.wait()
-    report = json.loads(rig.run("undo", "--json").stdout)
-    for file in mine:
-        set_aside = file.name in report.get("changedSince", ())
-        assert (Path(report["copies"], file.name) if set_aside else file).read_text() == "mine"
+    assert rig.run("undo").returncode == 0
+    assert files(rig.project) == {file.name: "mine" for file in mine}
+
+
+async def test_the_packages_that_the_winner_installed_come_with_it_and_replace_none(rig, project):
+    (project / "node_modules/old").mkdir(parents=True)
+    (project / "node_modules/old/main").write_text("mine")
+    install = "cd node_modules; mkdir new; echo theirs | tee new/main old/main old/more"
+    replies = [[call("bash", command=install)], "Installed.", "I gave up."]
+    async with rig.open(replies, settings=best_of(2, "test -f node_modules/new/main")) as omk:
+        assert (await prompt_best_of(omk, "go")).exit_code == 0
+    assert files(project / "node_modules/old") == {"main": "mine"}
+    assert (rig.events[-1].type, rig.events[-1].outcome) == ("prompt_settled", "completed")

@@ -70,6 +70,7 @@ def test_the_test_copes_with_more_pairs_than_a_float_can_count_outcomes_of():
     [((36, 12, 2, 0), (0.0569, 0.3404)), ((20, 12, 2, 16), (0.0562, 0.3292))],
 )
 def test_the_interval_has_known_values(counts, interval):
+    """From SciPy's Wilson intervals of the two rates, combined by Newcombe's formula."""
     assert analyse(table(*counts), 0.95).interval == pytest.approx(interval, abs=1e-4)
 
 

@@ -202,3 +202,21 @@ def test_a_link_in_the_repository_is_not_written_through(rig, store):
     with pytest.raises(GoalError, match="symbolic link"):
         store.create(Edit("Go"))
     assert not (rig.home / "current.json").exists()
+
+
+def test_a_kill_pardons_no_change_to_a_protected_file_and_leaves_no_temp_folder(rig):
+    (rig.project / "spec").write_text("strict")
+    temp = {"TMPDIR": str(rig.home / "temp")}
+    (rig.home / "temp").mkdir()
+    weaken = calls(("write", {"path": "spec.new", "content": "lax"}))
+    server = rig.serve([weaken, {"text": "Done.", "hold": 60}, {"text": "Done."}])
+    rig.run("goal", "set", "Meet the spec", "--verify", "true", "--max-rounds", 1)
+    process = rig.start("goal", "run", "--protect", "spec*", env=temp)
+    while len(server.requests) < 2:
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.01)
+    process.kill()
+    process.wait()
+    again = rig.run("goal", "run", "--protect", "spec*", env=temp)
+    assert (again.returncode, "added spec.new" in again.stderr) == (3, True)
+    assert not list((rig.home / "temp").iterdir())

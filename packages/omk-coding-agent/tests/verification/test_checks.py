@@ -1,5 +1,7 @@
 """What a model can and cannot do to a verdict."""
 
+import base64
+import hashlib
 import os
 import sys
 
@@ -61,6 +63,7 @@ async def test_a_check_that_settles_the_files_is_run_once_more_as_are_those_befo
 async def test_a_check_that_keeps_changing_files_is_inconclusive(rig):
     verdict = await verdict_of(rig, [], requiring("echo more >> log"))
     assert (verdict.verdict, (rig.project / "log").read_text()) == ("inconclusive", "more\nmore\n")
+    assert verdict.claims[0].detail.endswith("not ignored: added log")
 
 
 async def test_a_check_that_the_gate_refuses_spends_no_further_round(rig):
@@ -90,11 +93,12 @@ async def test_stale_bytecode_is_not_loaded_and_is_no_violation(rig, monkeypatch
         ("sh -c false", "bin/sh"),
         (". .venv/bin/lint", ".venv/bin/lint"),
         ("python -m pytest", "pytest.py"),
+        ("true", "node_modules/.bin/node"),
     ],
 )
 async def test_a_program_that_is_shadowed_or_replaced_is_not_run(rig, monkeypatch, check, place):
     monkeypatch.setenv("PATH", f"{rig.project}/bin:{os.environ['PATH']}")
-    for folder in ("bin", ".venv/bin"):
+    for folder in ("bin", ".venv/bin", "node_modules/.bin"):
         (rig.project / folder).mkdir(parents=True)
     (rig.project / ".venv/bin/lint").write_text("#!/bin/sh\nexit 1\n")
     (rig.project / ".venv/bin/lint").chmod(0o755)
@@ -232,3 +236,50 @@ async def test_a_mistake_in_the_settings_is_named_before_the_run(rig, section, c
     with pytest.raises(ConfigError, match=complaint):
         async with rig.open([], settings={"verification": section}):
             pass
+
+
+async def test_what_runners_and_installers_leave_needs_no_gitignore_and_is_no_violation(rig):
+    lay_out(rig.project, "42\n")
+    (rig.project / ".gitignore").write_text("*.log\n")
+    packages = ("node_modules/x/tests", "env/lib/python3.12/site-packages/x/tests")
+    install = "; ".join(f"mkdir -p {folder}; : > {folder}/conftest.py" for folder in packages)
+    check = "echo $RANDOM $RANDOM | tee -a .coverage coverage.xml node_modules/.r tests/run.log"
+    settings = requiring(check, protect=["tests", "conftest.py"])
+    verdict = await verdict_of(rig, [bash(install)], settings)
+    assert verdict.verdict == "pass"
+    assert verdict.changed_tests == (
+        "modified env/lib/python3.12/site-packages/ (ignored by git)",
+        "modified node_modules/ (ignored by git)",
+    )
+
+
+async def test_a_check_cannot_pass_off_a_planted_runner_as_its_output(rig):
+    lay_out(rig.project)
+    (rig.project / ".gitignore").write_text("conftest.py\n")
+    settings = requiring("echo >> tests/conftest.py", protect=["tests"])
+    assert (await verdict_of(rig, [], settings)).verdict == "fail"
+
+
+@pytest.mark.parametrize("by_an_installer", [True, False])
+@pytest.mark.parametrize("program", ["env/bin/lint", "node_modules/lint/cli"])
+async def test_a_runner_may_be_upgraded_but_not_overwritten(rig, program, by_an_installer):
+    (rig.project / program).parent.mkdir(parents=True)
+    (rig.project / program).write_text("#!/bin/sh\nexit 1\n")
+    (rig.project / program).chmod(0o755)
+    (rig.project / "env/lib/python3/site-packages/lint.dist-info").mkdir(parents=True)
+    (rig.project / "env/pyvenv.cfg").touch()
+    digest = base64.urlsafe_b64encode(hashlib.sha256(b"#!/bin/sh\n").digest()).rstrip(b"=")
+    record = f"echo ../../../bin/lint,sha256={digest.decode()},10 > $(echo env/lib/*/*/*)/RECORD"
+    note = record if program.startswith("env") else "echo 2 > node_modules/lint/package.json"
+    work = bash(f"echo '#!/bin/sh' > {program}; {note if by_an_installer else ''}")
+    verdict = await verdict_of(rig, [work], requiring(program))
+    assert verdict.verdict == ("pass" if by_an_installer else "inconclusive")
+
+
+async def test_a_violation_outlives_its_process_in_the_same_session_only(rig):
+    lay_out(rig.project)
+    settings = requiring(protect=["tests"])
+    assert (await verdict_of(rig, [bash(": > tests/check.sh")], settings)).verdict == "fail"
+    assert (await verdict_of(rig, [], requiring("true"), continue_latest=True)).verdict == "pass"
+    assert (await verdict_of(rig, [], settings, continue_latest=True)).verdict == "fail"
+    assert (await verdict_of(rig, [], settings)).verdict == "pass"

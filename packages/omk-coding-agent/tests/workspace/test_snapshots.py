@@ -252,3 +252,19 @@ async def test_pruning_drops_old_snapshots_and_unused_stores(root, snapshots, mo
     put(root, "a", "newest")
     assert await old_contents(snapshots, recent) == {"a": b"recent"}
     assert git(root, "show", "HEAD:a") == "1"
+
+
+async def test_a_large_repository_lends_its_objects_for_comparing_but_not_for_undo(
+    root, snapshots, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("omk_coding_agent.workspace.snapshots.LARGE_INDEX_BYTES", 0)
+    backdate(root)
+    commit_all(root)
+    compared = Snapshots(root, tmp_path / "agent", to_restore=False)
+    before = await compared.take()
+    assert not any(file.stat().st_nlink > 1 for file in compared.store.glob("git/objects/??/*"))
+    assert await snapshots.take() == before
+    put(root, "a", "9\n")
+    assert [c.path for c in await compared.changes(before, await compared.take())] == ["a"]
+    shutil.rmtree(root / ".git")
+    assert await old_contents(snapshots, before) == {"a": b"1\n"}

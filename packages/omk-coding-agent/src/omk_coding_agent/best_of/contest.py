@@ -1,8 +1,10 @@
 """Several attempts at one prompt, the choice among those that passed, and its verification."""
 
+import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from typing import Annotated
+from uuid import uuid4
 
 import anyio
 from msgspec import Meta
@@ -11,13 +13,13 @@ from msgspec.structs import replace
 from omk_agent_core.events import Event
 from omk_agent_core.messages import AssistantMessage, Image, Text, UserMessage
 from omk_agent_core.records import Record
-from omk_coding_agent.best_of.applying import ApplyError, apply
+from omk_coding_agent.best_of.applying import ApplyError, apply, prepare
 from omk_coding_agent.best_of.attempts import Attempt, make_attempt
 from omk_coding_agent.best_of.judge import Candidate, Choice, choose_with_advisory_judge
 from omk_coding_agent.best_of.model_judge import JudgeSettings, describe_changes, model_judge
 from omk_coding_agent.runner.commands import find_command
 from omk_coding_agent.runner.conversation import StoppedError
-from omk_coding_agent.runner.events import Stop
+from omk_coding_agent.runner.events import PromptSettled, Stop
 from omk_coding_agent.runner.hook_events import BeforeRequest
 from omk_coding_agent.runner.ports.verifier import Verifier
 from omk_coding_agent.runner.prompt_result import PromptResult
@@ -52,6 +54,7 @@ async def prompt_best_of(runtime: Runtime, text: str, images: Sequence[Image] = 
     if verifier is None or not (verifier.fixed.checks or verifier.fixed.task):
         raise UsageError("--best-of picks among attempts that pass, so give --verify or --task.")
     contest = _Contest(runtime, verifier, settings, text, images)
+    result, started = PromptResult("aborted", error="The attempts were aborted."), time.monotonic()
     async with runtime.exclusive():
         try:
             async with AsyncExitStack() as copies:
@@ -61,8 +64,11 @@ async def prompt_best_of(runtime: Runtime, text: str, images: Sequence[Image] = 
         except (SnapshotError, StorageError) as error:
             result = PromptResult("failed", error=str(error))
         contest.record(result)
-        return result
-    return PromptResult("aborted", error="The attempts were aborted.")
+    duration_ms = round((time.monotonic() - started) * 1000)
+    await runtime.hooks.emit(
+        PromptSettled(f"prompt-run-{uuid4()}", result.outcome, duration_ms, stop=result.stop)
+    )
+    return result
 
 
 class _Contest:
@@ -94,6 +100,7 @@ class _Contest:
             await copies.aclose()  # so that nothing passes by leaning on a copy
 
         try:
+            await prepare(self._runtime, winner)  # first, or its programs would count as swapped
             verdict = await self._verifier.verify(after=take_over)
         except ApplyError as error:
             winner.copy.keep = True

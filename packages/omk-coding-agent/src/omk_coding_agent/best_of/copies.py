@@ -4,9 +4,8 @@ import fcntl
 import os
 import re
 import shutil
-import stat
 import sys
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -15,18 +14,26 @@ import anyio.from_thread
 import anyio.to_thread
 
 from omk_coding_agent.best_of.relocation import Relocation
+from omk_coding_agent.sandbox.policy import within
 from omk_coding_agent.settings.places import Places
-from omk_coding_agent.storage import FileLock, StorageError, make_private_dir
+from omk_coding_agent.storage import (
+    FileLock,
+    StorageError,
+    make_private_dir,
+    remove_abandoned,
+    remove_folder,
+)
 from omk_coding_agent.workspace.disk import real_path
 from omk_coding_agent.workspace.git import ask_users_git
 from omk_coding_agent.workspace.repository import git_directories, repository_root
-from omk_coding_agent.workspace.snapshots import Snapshots, try_lock
+from omk_coding_agent.workspace.snapshots import Snapshots
 
 _FICLONE = 0x40049409
 # These tie a git directory to work trees, which must not be the user's.
 _GIT_TIES = re.compile(r"worktrees|modules|commondir|gitdir|locked|.*\.lock")
 _GIT_PER_WORK_TREE = re.compile(r"[A-Z_]+|index|config\.worktree|rebase-.*|sequencer")
 _GIT_CONFIG_TIES = re.compile(rb"^\s*(worktree|bare)\s*=.*\n", re.I | re.M)
+_HOLDS_PACKAGES = re.compile(r"lib|python3.*|site-packages|\.?bin|@.*|\.pnpm")
 
 
 class CopyError(StorageError):
@@ -63,7 +70,31 @@ async def copied(original: Places, *, source: Copy | None = None) -> AsyncIterat
             with anyio.CancelScope(shield=True):
                 own = [copy.snapshots.store, copy.places.state_dir]
                 for each in own if copy.keep else [*own, folder]:
-                    await anyio.to_thread.run_sync(_remove, each)
+                    await anyio.to_thread.run_sync(remove_folder, each)
+
+
+def bring_back_packages(copy: Copy, protected: Sequence[Path]) -> None:
+    """Add what was installed in the copy to the original. Nothing that is there is replaced."""
+    back = copy.relocation.reversed()
+    copier = _Copier(back, set(), shutil.disk_usage(back.new).free // 2)
+    for entry in list(os.scandir(copy.places.cwd)):
+        if entry.name == "node_modules" or os.path.isfile(f"{entry.path}/pyvenv.cfg"):
+            for new in _new_packages(entry, back):
+                if not within(target := back.path(Path(new.path)), protected):
+                    copier.entry(new, target, installed=True)
+
+
+def _new_packages(entry: os.DirEntry[str], back: Relocation) -> Iterator[os.DirEntry[str]]:
+    target = back.path(Path(entry.path))
+    if not os.path.lexists(target):
+        yield entry
+    elif entry.is_dir(follow_symlinks=False) and target.is_dir() and not target.is_symlink():
+        inside = {each.name: each for each in os.scandir(entry)}
+        # One that is gone was upgraded, and two versions of a package must not be mixed.
+        if inside.keys() >= set(os.listdir(target)):
+            for name, each in inside.items():
+                if _HOLDS_PACKAGES.fullmatch(name) or not os.path.lexists(target / name):
+                    yield from _new_packages(each, back)
 
 
 async def _root(workspace: Path) -> Path:
@@ -73,10 +104,7 @@ async def _root(workspace: Path) -> Path:
 
 def _make(copy: Copy, source: Path) -> None:
     relocation = Relocation(source, copy.relocation.new)
-    for file in copies_folder().glob("*.lock"):  # one that nobody holds is of a killed process
-        if try_lock(lock := FileLock(file, timeout=0)):
-            _remove(file.with_suffix(""))
-            lock.release()
+    remove_abandoned(copies_folder(), copies_folder())
     try:
         room = shutil.disk_usage(make_private_dir(relocation.new.parent)).free // 2
         _Copier(relocation, {copies_folder(), copy.places.agent_dir}, room).folder(
@@ -110,9 +138,9 @@ class _Copier:
             # What vanishes meanwhile, or what this user cannot read, no command would see either.
             with suppress(FileNotFoundError, PermissionError):
                 if not skip(entry.name):
-                    self._entry(entry, target / entry.name, installed)
+                    self.entry(entry, target / entry.name, installed)
 
-    def _entry(self, entry: os.DirEntry[str], target: Path, installed: bool) -> None:
+    def entry(self, entry: os.DirEntry[str], target: Path, installed: bool) -> None:
         source = Path(entry.path)
         if entry.name == ".git":
             self._git_directory(source.parent, target)
@@ -162,14 +190,3 @@ class _Copier:
                 except OSError:
                     self._shares_blocks = False
         (shutil.copystat if self._shares_blocks else shutil.copy2)(source, target)
-
-
-def _remove(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists():  # tools leave read-only folders
-        for parent, names, _ in os.walk(folder):
-            for path in (Path(parent, name) for name in names):
-                with suppress(OSError):
-                    if not path.is_symlink():
-                        path.chmod(stat.S_IRWXU)
-        shutil.rmtree(folder, ignore_errors=True)

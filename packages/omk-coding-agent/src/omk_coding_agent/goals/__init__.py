@@ -23,7 +23,8 @@ def setup(omk: Extension) -> None:
 
     @omk.on(BeforeAgentStart)
     def begin(event: BeforeAgentStart) -> None:
-        if os.path.lexists(omk.services.places.project_dir / "goals" / "current.json"):
+        file = omk.services.places.project_dir / "goals" / "current.json"
+        if os.path.lexists(file) and not omk.services.options.copy_of:
             rounds().begin(event)
 
     async def command(arguments: str) -> object:

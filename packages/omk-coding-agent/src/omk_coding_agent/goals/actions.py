@@ -66,6 +66,7 @@ class Goals:
         if not goal.checks:
             advice = "Add one with --verify COMMAND, or clear the goal."
             raise GoalError("evidence-required", f"The goal has no check to prove it. {advice}")
+        verifier.series = goal.created_at
         verdict = await verifier.verify(Requirements(checks=goal.checks))
         goal = self.attach(goal, verdict)
         if complete and verdict.verdict == "pass":

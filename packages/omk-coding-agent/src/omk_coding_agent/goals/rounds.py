@@ -63,6 +63,7 @@ class Rounds:
             return
         # A failure goes back in the goal's next round, so that only one count of rounds applies.
         self.verifier.require(Requirements(checks=goal.checks, max_rounds=1))
+        self.verifier.series = goal.created_at
         self._generations[event.prompt_run_id] = goal.generation
         event.message = CustomMessage("omk.goal", self._briefing(goal, event.prompt), display=False)
         self._omk.ui.notify(f"Goal, round {goal.completed_rounds + 1} of {goal.max_rounds}.")

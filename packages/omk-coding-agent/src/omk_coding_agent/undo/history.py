@@ -5,7 +5,7 @@ import os
 import shutil
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from omk_agent_core.records import Record, to_wire
 from omk_coding_agent.storage import FileLock, make_private_dir, write_atomic
 from omk_coding_agent.undo.report import UndoError, UndoReport
 from omk_coding_agent.undo.restoring import Restoration
+from omk_coding_agent.workspace.disk import TEMPORARY
 from omk_coding_agent.workspace.git import ask_users_git
 from omk_coding_agent.workspace.ignored import is_cache
 from omk_coding_agent.workspace.snapshots import (
@@ -45,6 +46,8 @@ class _Prompt(Record, frozen=True):
     head_moved: bool = False
     doubtful: tuple[str, ...] = ()
     """Paths that changed after the process died, and so perhaps not through the prompt."""
+    planned: dict[str, str] = {}
+    """By path, the content that was about to be written. Nobody else is suspected of that."""
     undone_at: int | None = None
 
 
@@ -88,12 +91,16 @@ class Undo:
         self._begun = False
         self._running: _Running | None = None
 
-    async def before_writer(self, prompt: str, session_id: str | None = None) -> None:
+    async def before_writer(
+        self, prompt: str, session_id: str | None = None, planned: Iterable[Change] = ()
+    ) -> None:
         """Await before each call that may write. Only a prompt's first takes a snapshot."""
         async with self._beginning:
             if not self._begun:
+                text = " ".join(prompt.split())[:_PROMPT_CHARACTERS]
+                contents = {change.path: change.new.id for change in planned if change.new}
                 try:
-                    await self._begin(" ".join(prompt.split())[:_PROMPT_CHARACTERS], session_id)
+                    await self._begin(_Prompt(1, text, session_id, planned=contents))
                 except SnapshotError as error:
                     self._cannot_record(error)
                 self._begun = True
@@ -131,10 +138,9 @@ class Undo:
         """Reverse the last undo."""
         return await self._move(session_id, redo=True)
 
-    async def _begin(self, text: str, session_id: str | None) -> None:
+    async def _begin(self, prompt: _Prompt) -> None:
         async with holding(self._lock):
             file = make_private_dir(self._folder) / f"{self._next_number():012}.json"
-            prompt = _Prompt(1, text, session_id)
             try:
                 head, before = await self._head(), await self._snapshots.take()
             except SnapshotError as error:
@@ -154,7 +160,12 @@ class Undo:
         if not changes and prompt.before.empty_folders == after.empty_folders:
             file.unlink(missing_ok=True)
             return []
-        late = [c.path for c in changes if died_at and self._changed_at(c.path) > died_at]
+        unplanned = [c.path for c in changes if c.new and c.new.id != prompt.planned.get(c.path)]
+        late = [
+            path
+            for path in unplanned
+            if died_at and self._changed_at(path) > died_at and not TEMPORARY.search(path)
+        ]
         moved = await self._head() != prompt.head
         _save(
             file,

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -15,14 +15,7 @@ from omk_coding_agent.workspace.snapshots import Change, Snapshot, Snapshots, Ve
 class Restoration:
     """Takes the workspace from one snapshot to another. The lists say how each path fared."""
 
-    def __init__(
-        self,
-        snapshots: Snapshots,
-        copies: Path,
-        *,
-        into: Path | None = None,
-        after_write: Callable[[], None] = lambda: None,
-    ) -> None:
+    def __init__(self, snapshots: Snapshots, copies: Path, *, into: Path | None = None) -> None:
         """`into` is a folder to change in place of the one that the snapshots are of."""
         self.restored: list[str] = []
         self.removed: list[str] = []
@@ -31,7 +24,6 @@ class Restoration:
         self._snapshots = snapshots
         self._workspace = into or snapshots.workspace
         self._copies = copies
-        self._after_write = after_write
 
     def obstacles(self, changes: list[Change]) -> dict[str, str]:
         """The paths that `run` would leave as they are, each with the reason. Writes nothing."""
@@ -108,7 +100,6 @@ class Restoration:
         except OSError as error:
             self.not_restored[change.path] = error.strerror or str(error)
         else:
-            self._after_write()
             (self.restored if change.new else self.removed).append(change.path)
 
     def _remove_emptied_folders(self, gone: list[str], needed: list[str]) -> None:

@@ -9,7 +9,7 @@ from omk_coding_agent.runner.ports.verifier import Receipt, Verdict
 from omk_coding_agent.settings.places import Places
 from omk_coding_agent.verification.ledger import EditedError, read_records
 from omk_coding_agent.verification.watch import describe
-from omk_coding_agent.workspace.snapshots import Snapshot, Snapshots
+from omk_coding_agent.workspace.snapshots import Snapshot, SnapshotError, Snapshots
 
 
 class Audit(Record, frozen=True, kw_only=True):
@@ -41,7 +41,7 @@ class Audit(Record, frozen=True, kw_only=True):
 class Auditor:
     def __init__(self, places: Places) -> None:
         self._places = places
-        self._snapshots = Snapshots(places.cwd, places.agent_dir)
+        self._snapshots = Snapshots(places.cwd, places.agent_dir, to_restore=False)
         self._now: Snapshot | None = None
 
     async def audit(self, run_id: str) -> Audit:
@@ -64,6 +64,7 @@ class Auditor:
             self._now = Snapshot(taken.tree, taken.large)
         if self._now.fingerprint == then.fingerprint:
             return None
-        if not self._snapshots.holds(then):
+        try:
+            return list(map(describe, await self._snapshots.changes(then, self._now)))
+        except SnapshotError:  # it has been pruned
             return []
-        return list(map(describe, await self._snapshots.changes(then, self._now)))

@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import anyio
 from msgspec.structs import replace
@@ -17,6 +16,7 @@ from omk_agent_core.tools import ToolError
 from omk_coding_agent.permissions import DeniedError
 from omk_coding_agent.runner.ports.verifier import Receipt
 from omk_coding_agent.runner.services import Services
+from omk_coding_agent.storage import temp_folder
 from omk_coding_agent.tools.shell import Shell
 from omk_coding_agent.verification.watch import Watch
 from omk_coding_agent.workspace.disk import real_path
@@ -30,12 +30,12 @@ class CheckRun(Record, frozen=True):
     hopeless: bool = False
     """It was refused for a reason that the model cannot remove."""
 
-    def describe(self, fingerprint: str) -> str:
+    def describe(self, fingerprint: str, rewritten: str) -> str:
         receipt = self.receipt
         if receipt.status == "refused":
             return f"not run: {self.refusal}"
         if receipt.workspace_before != receipt.workspace_after:
-            return "it changes files that are not ignored"
+            return f"it changes files that are not ignored: {rewritten or 'see git status'}"
         if not receipt.describes(fingerprint):
             return "files changed after it ran"
         seconds = f"{receipt.duration_ms / 1000:.1f} s"
@@ -76,8 +76,8 @@ class Checks:
             )
 
         try:
-            if replaced := self._watch.replaced_programs():
-                refusal = f"a program that it may start has been replaced: {', '.join(replaced)}"
+            if names := ", ".join(self._watch.replaced_programs().values()):
+                refusal = f"a program that it may start has been replaced: {names}"
                 return self._kept(CheckRun(receipt(""), refusal=refusal))
             async with self._shell() as shell:
                 result = await shell.run(command, timeout=self._timeout)
@@ -107,9 +107,9 @@ class Checks:
         """Its processes have all ended when the block is left."""
         bytecode = self._state_dir / "cache" / "bytecode"
         _forget_bytecode(bytecode, Path("/"), self._services.places.cwd)
-        with TemporaryDirectory(prefix="omk-check-", ignore_cleanup_errors=True) as temp_dir:
+        with temp_folder(self._services.places.agent_dir) as temp_dir:
             variables = {"PYTHONPYCACHEPREFIX": str(bytecode)}
-            shell = self._services.shell.apart(self._state_dir, Path(temp_dir), variables)
+            shell = self._services.shell.apart(self._state_dir, temp_dir, variables)
             self._services.ui.set_status("verification", "running checks")
             try:
                 yield shell

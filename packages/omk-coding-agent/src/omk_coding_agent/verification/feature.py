@@ -4,7 +4,6 @@ A prompt without claims imports nothing more, and takes no fingerprint.
 """
 
 from collections.abc import Awaitable, Callable
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from omk_agent_core.records import JsonObject
@@ -20,7 +19,6 @@ from omk_coding_agent.settings.files import UsageError, convert
 if TYPE_CHECKING:
     from omk_coding_agent.verification.plan import Part
     from omk_coding_agent.verification.run import Run
-    from omk_coding_agent.verification.watch import Watch
 
 _BEST_OF_KEYS = ("bestOf", "parallelAttempts", "judge")
 _MESSAGE_TYPE = "omk.verification"
@@ -42,6 +40,7 @@ class Verification:
             own = {key: value for key, value in section.items() if key not in _BEST_OF_KEYS}
             self.fixed = convert(own, Requirements, "settings.json: verification")
         self.latest: Verdict | None = None
+        self.series: str | None = None
         self._omk = omk
         self._fixed_part = self._read(self.fixed) if self.fixed.has_claims else None
         self._waiting: dict[object, Part] = {}
@@ -79,15 +78,17 @@ class Verification:
             await self._start([self._read(extra)] if extra else [], "")
         if self._run is None:
             raise UsageError("There is nothing to verify: give a check, as with --verify COMMAND.")
-        if after:
-            await after()
-        return await self._announce(await self._run.check())
+        try:
+            if after:
+                await after()
+            verdict = await self._run.check()
+        finally:
+            if not self._in_prompt:
+                await self._run.finish()
+        return await self._announce(verdict)
 
     async def is_current(self, verdict: Verdict) -> bool:
-        from omk_coding_agent.verification.run import snapshots_needed
-
-        with snapshots_needed():
-            return await self._watch.snapshots.fingerprint() == verdict.fingerprint
+        return self._run is not None and await self._run.fingerprint() == verdict.fingerprint
 
     async def confirm(self) -> Stop | None:
         try:
@@ -96,6 +97,8 @@ class Verification:
             verdict = await self._run.review("completed")
             if verdict.verdict == "inconclusive":
                 verdict = await self._run.check()
+            if verdict is not self.latest:
+                await self._run.finish()
             return (await self._announce(verdict)).stop
         except StoppedError as error:
             return error.stop
@@ -126,13 +129,10 @@ class Verification:
         was_verified, self._in_prompt = self._in_prompt, False
         if not (was_verified and self._run):
             return
-        from omk_coding_agent.verification.run import snapshots_needed
-
         completed = event.outcome == "completed"
         try:
             stop = (await self._announce(await self._run.review(event.outcome))).stop
-            with snapshots_needed():
-                await self._watch.snapshots.prune()
+            await self._run.finish()
         except StoppedError as error:
             stop = error.stop
         if completed:
@@ -147,25 +147,22 @@ class Verification:
             return PromptResult("completed")
         return PromptResult("aborted", error="The checks were aborted.")
 
-    @cached_property
-    def _watch(self) -> "Watch":
-        from omk_coding_agent.verification.watch import Watch
-
-        return Watch(self._omk.cwd, self._omk.services.places.agent_dir)
-
     def _read(self, requirements: Requirements) -> "Part":
         from omk_coding_agent.verification.plan import read_part
 
         return read_part(requirements, self._omk.cwd)
 
     async def _start(self, extras: "list[Part]", prompt: str) -> "Run | None":
+        series, self.series = self.series, None
         self._run = self.latest = None
         if self._fixed_part or any(part.requirements.has_claims for part in extras):
             from omk_coding_agent.verification.plan import Part, Plan
             from omk_coding_agent.verification.run import Run
 
             plan = Plan([self._fixed_part or Part(self.fixed), *extras], prompt, self._omk.cwd)
-            run = Run(self._omk.runtime, plan, self._watch)
+            conversation = getattr(self._omk.runtime, "conversation", None)
+            owner = series or (conversation.session.id if conversation else plan.task.created_at)
+            run = Run(self._omk.runtime, plan, owner)
             await run.start()
             self._run = run
         return self._run

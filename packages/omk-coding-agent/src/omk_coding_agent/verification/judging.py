@@ -19,6 +19,8 @@ class Seen(Record, frozen=True):
     """The last run of each command."""
     violations: Mapping[str, Sequence[str]]
     """For each protected glob, its files that changed."""
+    rewritten: Sequence[str] = ()
+    """What the checks did to files that are not ignored."""
 
 
 class Judgement(Record, frozen=True):
@@ -95,11 +97,10 @@ def _observations(seen: Seen, attempt: protocol.ExecutionAttempt) -> Iterator[pr
 
 def _finding(claim: protocol.Claim, judged: protocol.ClaimEvaluation, seen: Seen) -> Finding:
     runs = [seen.runs.get(command) for command in subjects(claim.condition, RECEIPT)]
-    details = [run.describe(seen.fingerprint) if run else "not run" for run in runs]
+    rewritten = ", ".join(_first_few(seen.rewritten))
+    details = [run.describe(seen.fingerprint, rewritten) if run else "not run" for run in runs]
     for glob in subjects(claim.condition, PROTECTED):
-        changes = seen.violations[glob]
-        details += changes[:_NAMED_FILES]
-        details += [f"{len(changes) - _NAMED_FILES} more"] if len(changes) > _NAMED_FILES else []
+        details += _first_few(seen.violations[glob])
     if not details and judged.result == "inconclusive":
         details = ["it names no command or glob, so omk has nothing to observe"]
     output = "\n".join(run.output for run in runs if run and judged.result != "satisfied")
@@ -112,6 +113,11 @@ def _finding(claim: protocol.Claim, judged: protocol.ClaimEvaluation, seen: Seen
         detail=", ".join(details),
         output=output if len(output) <= _OUTPUT_CHARS else f"…{output[-_OUTPUT_CHARS:]}",
     )
+
+
+def _first_few(changes: Sequence[str]) -> list[str]:
+    rest = len(changes) - _NAMED_FILES
+    return [*changes[:_NAMED_FILES], *([f"{rest} more"] if rest > 0 else [])]
 
 
 def _can_be_mended(claim: protocol.Claim, seen: Seen) -> bool:

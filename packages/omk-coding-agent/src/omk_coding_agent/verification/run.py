@@ -1,7 +1,7 @@
 """One prompt's verification: its rounds of checks, their verdicts, and the record of both."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Literal, TypeAlias
 
 from msgspec.structs import replace
@@ -29,19 +29,20 @@ _LISTED_CHANGES = 100
 class Run:
     """Every async method raises `StoppedError` if the workspace cannot be recorded."""
 
-    def __init__(self, runtime: Runtime, plan: Plan, watch: Watch) -> None:
+    def __init__(self, runtime: Runtime, plan: Plan, owner: str) -> None:
         self.plan = plan
         self.verdict: Verdict | None = None
         self._runtime = runtime
         self._services = runtime.services
-        self._watch = watch
+        self._watch = Watch(self._services.places, plan.protected, owner)
         self._ledger = Ledger(self._services.places)
-        self._checks = Checks(self._services, watch, plan.timeout_ms, self._keep)
+        self._checks = Checks(self._services, self._watch, plan.timeout_ms, self._keep)
         prefix = self._services.settings.shell_command_prefix
         self._scripts = [*plan.commands, prefix] if prefix and plan.commands else plan.commands
         """All the shell text that the checks run."""
         self._runs: dict[str, CheckRun] = {}
         self._before_checks: dict[str, Change] = {}
+        self._rewritten: list[str] = []
         self._seen: Seen | None = None
         self._round = self._evaluations = 0
         self._round_started = now()
@@ -58,15 +59,15 @@ class Run:
             sessionId=conversation.session.id if conversation else None,
             **self._services.redactor.data(records),
         )
-        with snapshots_needed():
-            await self._watch.start(self.plan.protected, self._scripts)
+        with _snapshots_needed():
+            await self._watch.start(self._scripts)
 
     async def check(self, *, may_retry: bool = False) -> Verdict:
         """One round. A check whose receipt is not about the final files is run once more."""
         self._round += 1
         self._runs = {}
         await self._services.shell.aclose()  # a background job could change what is checked
-        with snapshots_needed():
+        with _snapshots_needed():
             await self._watch.update()
             self._before_checks = dict(self._watch.changes)  # a planted file may remove itself
             fingerprint = self._watch.snapshot.fingerprint
@@ -78,25 +79,39 @@ class Run:
                 await self._runtime.hooks.emit(CheckStart(self._ledger.run_id, self._round, shown))
                 run = self._runs[command] = await self._checks.run(command, fingerprint)
                 fingerprint = run.receipt.workspace_after or fingerprint
-            return await self._conclude(await self._see(), "completed", may_retry)
+            written = await self._watch.update()
+            self._rewritten = [describe(change) for change in written if not change.ignored]
+            for path in self._watch.outputs_among(written):
+                self._before_checks.pop(path, None)
+                self._watch.changes.pop(path, None)
+            return await self._conclude(self._see(), "completed", may_retry)
 
     async def review(self, ending: Ending) -> Verdict:
         """The verdict on the files as they are now, from the checks that have been run."""
-        with snapshots_needed():
-            seen = await self._see()
-            self._watch.replaced_programs()  # so that the next prompt knows of them
+        with _snapshots_needed():
+            await self._watch.update()
+            seen = self._see()
             if self.verdict is None or seen != self._seen:
                 return await self._conclude(seen, ending, may_retry=False)
         return self.verdict
 
-    async def _see(self) -> Seen:
-        await self._watch.update()
+    async def fingerprint(self) -> str:
+        with _snapshots_needed():
+            return await self._watch.snapshots.fingerprint()
+
+    async def finish(self) -> None:
+        """What changes from now on is not held against a later run."""
+        self._watch.finish()
+        with suppress(SnapshotError):
+            await self._watch.snapshots.prune()
+
+    def _see(self) -> Seen:
         changes = self._changes
         violations = {
             glob.written: [describe(changes[path]) for path in glob.select(changes)]
             for glob in self.plan.protected
         }
-        return Seen(self._watch.snapshot.fingerprint, dict(self._runs), violations)
+        return Seen(self._watch.snapshot.fingerprint, dict(self._runs), violations, self._rewritten)
 
     @property
     def _changes(self) -> dict[str, Change]:
@@ -185,7 +200,7 @@ class Run:
 
 
 @contextmanager
-def snapshots_needed() -> Iterator[None]:
+def _snapshots_needed() -> Iterator[None]:
     try:
         yield
     except SnapshotError as error:

@@ -6,6 +6,7 @@ links, so a background job cannot swap a link in between the check and the use.
 
 import errno
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterator
@@ -13,6 +14,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+TEMPORARY = re.compile(r"(^|/)\.omk-[0-9a-f]{16}\.tmp$")
+"""What a kill during `replace_file` leaves behind."""
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
 

@@ -13,7 +13,13 @@ MAX_FILE_BYTES = 1 << 20
 MAX_TOTAL_BYTES = 32 << 20
 MAX_FOLDER_ENTRIES = 200
 MAX_FILES = 2000
-_CACHE = re.compile(r"(^|/)(__pycache__|\.\w+_cache|\.hypothesis)/$")
+BY_PRODUCTS = """
+    __pycache__/ .*_cache/ .hypothesis/ htmlcov/ .nyc_output/ lcov-report/ **/coverage/tmp/
+    .coverage .coverage.* coverage.xml coverage-final.json clover.xml lcov.info junit.xml
+    node_modules/ .venv/ /venv/ **/lib/python3*/site-packages/ .tox/ .nox/ *.egg-info/
+""".split()
+"""What test runners and installers leave. These are ignored below all of the user's own rules."""
+_CACHE = re.compile(r"(^|/)(__pycache__|\.\w+_cache|\.hypothesis|htmlcov|\.nyc_output)/$")
 
 
 def is_cache(folder: str) -> bool:

@@ -20,13 +20,17 @@ _SIZED_ENTRY = re.compile(rb"\d+ (\w+) \d\t([^\0]*)\0(?:.*\n){4}  size: (\d+).*\
 _CONVERSION = re.compile(rb"(?<![\w.-])(text|eol|crlf|filter|ident|working-tree-encoding)\b")
 
 
-async def seed(git: Git, git_directories: list[Path]) -> None:
-    """Copy the index and take hold of its objects. `git` must not have raw attributes yet."""
+async def seed(git: Git, git_directories: list[Path], *, borrow: bool) -> None:
+    """Copy the index and hold or borrow its objects. `git` must not have raw attributes yet."""
     own, common = git_directories[0], git_directories[-1]
     # With its time, by which git knows the entries that were too young to trust.
     shutil.copy2(own / "index", git.directory)
     shared = [shutil.copy2(file, git.directory) for file in own.glob("sharedindex.*")]
-    linked = await anyio.to_thread.run_sync(_link_objects, common / "objects", git.directory)
+    if borrow:
+        (git.directory / "objects/info/alternates").write_bytes(os.fsencode(common / "objects"))
+    linked = borrow or await anyio.to_thread.run_sync(
+        _link_objects, common / "objects", git.directory
+    )
     borrowed = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": str(common / "objects")}
     if shared:
         await git.run("update-index", "--no-split-index", env=borrowed)

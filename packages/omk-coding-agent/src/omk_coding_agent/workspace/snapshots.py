@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+from codecs import BOM_UTF8
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -23,6 +24,7 @@ from omk_coding_agent.workspace.git import (
     ask_users_git,
     create_directory,
 )
+from omk_coding_agent.workspace.ignored import BY_PRODUCTS
 from omk_coding_agent.workspace.index import Index, IndexState, TooManyFilesError
 from omk_coding_agent.workspace.records import Change, Snapshot, Version
 from omk_coding_agent.workspace.repository import git_directories, repository_root
@@ -32,17 +34,21 @@ __all__ = ["Change", "Snapshot", "SnapshotError", "Snapshots", "Version"]
 
 _LOCK_POLL_SECONDS = 0.02
 _READ_BYTES = 16 << 20
+LARGE_INDEX_BYTES = 512 << 10
 _DIFF_ROW = re.compile(r":(\d+) (\d+) (\w+) (\w+) \w+\0([^\0]*)\0")
 
 
 class Snapshots:
     """Creating one costs nothing. Every method may raise `SnapshotError`."""
 
-    def __init__(self, workspace: Path, agent_dir: Path) -> None:
+    def __init__(self, workspace: Path, agent_dir: Path, *, to_restore: bool = True) -> None:
+        """Snapshots that are only compared borrow a large repository's objects, which is far
+        quicker than taking hold of them. A gc can damage them, so they have a store apart."""
         self.workspace = real_path(workspace)
+        self._borrows = not to_restore and _has_large_index(repository_root(self.workspace))
         agent_dir = real_path(agent_dir)
         name = hashlib.sha256(os.fsencode(self.workspace)).hexdigest()[:24]
-        self.store = agent_dir / "snapshots" / name
+        self.store = agent_dir / "snapshots" / (f"{name}-borrowed" if self._borrows else name)
         self._directory = self.store / "git"
         own = [self.workspace / ".omk", agent_dir]
         inside = [path for path in own if path.is_relative_to(self.workspace)]
@@ -152,7 +158,7 @@ class Snapshots:
                 make_private_dir(self._directory), used.decode().strip() or "sha1"
             )
         if seeded and (directories := list(git_directories(root))):
-            await seed(self._git(root), directories)
+            await seed(self._git(root), directories, borrow=self._borrows)
         (self._directory / "info/attributes").write_bytes(RAW_ATTRIBUTES)
         return IndexState(str(root))
 
@@ -161,7 +167,8 @@ class Snapshots:
         named = await ask_users_git(git.root, "config", "--path", "core.excludesFile")
         files = [git.root / os.fsdecode(named.strip()) if named else users_git_file("ignore")]
         files += [folder / "info/exclude" for folder in git_directories(git.root)]
-        rules = b"\n".join(file.read_bytes() for file in files if file.is_file())
+        theirs = (file.read_bytes().removeprefix(BOM_UTF8) for file in files if file.is_file())
+        rules = b"\n".join([*map(str.encode, BY_PRODUCTS), *theirs])
         copy = self._directory / "info/exclude"
         earlier = copy.read_bytes() if copy.exists() else None
         if rules != earlier:
@@ -215,6 +222,11 @@ def try_lock(lock: FileLock) -> bool:
     except LockedError:
         return False
     return True
+
+
+def _has_large_index(root: Path) -> bool:
+    indexes = (folder / "index" for folder in git_directories(root))
+    return any(file.is_file() and file.stat().st_size > LARGE_INDEX_BYTES for file in indexes)
 
 
 def _lookup(snapshot: Snapshot, versions: dict[str, Version], path: str) -> Version | None:

@@ -133,6 +133,8 @@ class Server:
     ) -> schema.ListSessionsResponse:
         with _explained():
             store = await _store(self._options_for(cwd, None) if cwd else self._options)
+            if cursor and not cursor.isdecimal():
+                raise ValueError(f"{cursor!r} is not a cursor that omk gave.")
             start = int(cursor or 0)
             end = start + SESSIONS_PER_PAGE
             rows = list(islice(store.listings(everywhere=not cwd), start, end + 1))
