@@ -92,6 +92,7 @@ class Reader(ScriptedProvider):
         super().__init__([], chunk_size=10_000)
         self.turns, self.window = turns, window
         self.turn = self.overflows = self.summaries = self.sent = self.repeated = 0
+        self.results = 0
         self.rules_held = True
         self.memory = []
         self._last = b""
@@ -110,6 +111,7 @@ class Reader(ScriptedProvider):
             self.summaries += 1
             return Reply(["## Goal\nGo on reading. " * 40], Usage(input=tokens))
         self.repeated += _common_length(self._last, body)
+        self.results += len(encode(request.messages[-1].text))
         self._last, self.turn = body, self.turn + 1
         said = "\n".join(m.text for m in request.messages if isinstance(m, UserMessage))
         self.rules_held &= all(f"{rule}\n" in said for rule in RULES)
@@ -145,14 +147,19 @@ async def long_run(folder, *, turns, window, result_bytes, budget=False):
 
 
 async def budget(folder):
-    print("| 200 turns | Tokens without | With | Ratio | Repeated prefix |\n|---|---|---|---|---|")
-    for window, size in ((200_000, 8000), (200_000, 20_000), (128_000, 12_000), (10**6, 30_000)):
+    """Each result is new once, so at 85% repeated no rule can send less than the last column."""
+    print("| 200 turns | Tokens without | With | Ratio | Repeated prefix | Least ratio at 85% |")
+    print("|---|---|---|---|---|---|")
+    rng = random.Random(0)
+    windows = rng.choices([128_000, 200_000, 400_000, 10**6], [4, 3, 1, 1], k=16)
+    for window, size in sorted((window, rng.randrange(3000, 34_000)) for window in windows):
         shape = {"turns": 200, "window": window, "result_bytes": size}
         off = await long_run(folder / f"off-{size}", **shape)
         on = await long_run(folder / f"on-{size}", **shape, budget=True)
         print(
             f"| {window:,} window, {size // 1000} kB results | {off.sent // 4:,} | "
-            f"{on.sent // 4:,} | {on.sent / off.sent:.2f} | {on.repeated / on.sent:.1%} |"
+            f"{on.sent // 4:,} | {on.sent / off.sent:.2f} | {on.repeated / on.sent:.1%} | "
+            f"{on.results / 0.15 / off.sent:.2f} |"
         )
 
 

@@ -101,6 +101,7 @@ async def test_a_failed_summary_leaves_the_session_as_it_was(rig):
         before = list(omk.conversation.messages)
         assert "compaction.quota_exhausted" in (await omk.prompt("/compact")).error
         assert list(omk.conversation.messages) == before
+    assert rig.emitted("compaction_end")[0].cause_code == "compaction.quota_exhausted"
 
 
 async def test_with_no_model_to_summarise_an_overflow_still_keeps_rules_files_and_task(rig):
@@ -162,13 +163,13 @@ async def test_a_reply_that_filled_the_window_is_compacted_before_the_next_reque
     assert ends(rig) == [("overflow", True, False)]
 
 
-async def test_results_larger_than_the_window_are_never_sent(rig):
+async def test_results_larger_than_the_window_are_never_sent_and_the_model_is_told(rig):
     rig.provider("mock", "http://127.0.0.1:9/v1", contextWindow=32_000)
     (rig.project / "a").write_text(("word " * 20 + "\n") * 450)
     async with rig.open(script([call("read", path="a")] * 4)) as omk:
         await chat(omk, "Read it.")
     assert max(len(sent(request)) for request in rig.model.requests) < 32_000 * 4
-    assert "Read it." in sent(rig.model.requests[-1])
+    assert all(text in sent(rig.model.requests[-1]) for text in ("Read it.", "have not seen them"))
 
 
 async def test_summaries_count_towards_the_cost_limit(rig):
@@ -199,7 +200,8 @@ async def test_an_aborted_or_overtaken_compaction_commits_nothing(rig):
         with anyio.fail_after(30):
             await compact("aborted")
         await compact("compaction.stale")
-    assert [end.aborted for end in rig.emitted("compaction_end")] == [True, False]
+    endings = [(end.aborted, end.cause_code) for end in rig.emitted("compaction_end")]
+    assert endings == [(True, None), (False, "compaction.stale")]
     assert b'"compaction"' not in rig.sessions()[0].read_bytes()
 
 

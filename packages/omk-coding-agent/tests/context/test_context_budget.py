@@ -4,7 +4,7 @@ import random
 import pytest
 
 from bench.context import long_run, prose
-from omk_agent_core.providers import call
+from omk_agent_core.providers import ScriptedProvider, call
 from omk_coding_agent.context.cache import ExtractCache
 
 pytestmark = pytest.mark.anyio
@@ -49,21 +49,25 @@ async def test_the_skills_offered_change_only_for_a_prompt_that_needs_another(ri
     assert second == third
 
 
-async def test_the_model_follows_a_pointer_and_a_resumed_session_sends_the_same_messages(rig):
+async def test_the_model_follows_a_pointer_and_a_resumed_session_sends_the_same_messages(
+    rig, monkeypatch
+):
+    write = ScriptedProvider._write  # as some servers do, it gives every call the same id
+    monkeypatch.setattr(ScriptedProvider, "_write", lambda *given: write(*given[:-1], "call_0"))
     for number in range(18):
         (rig.project / str(number)).write_text(prose(random.Random(number), 9000))
     reads = [call("read", path=str(number)) for number in range(18)]
 
     def follow(request):
-        (rig.project / "0").write_text("changed")
-        return call("recall_result", uri=request.messages[2].text.split('"')[1])
+        (rig.project / "1").write_text("changed")
+        return call("recall_result", uri=request.messages[4].text.split('"')[1])
 
     async with rig.open([*reads, follow, "done"]) as omk:
         await omk.prompt("Read.")
         assert "pointer" in omk.commands["context"].run("")
     before = rig.model.requests[-1].messages
     assert before[2].text.startswith('<pointer uri="result:')
-    assert before[-1].text == rig.model.requests[1].messages[2].text
+    assert before[-1].text == rig.model.requests[2].messages[4].text
     async with rig.open(["ok"], continue_latest=True) as omk:
         await omk.prompt("More.")
     after = rig.model.requests[0].messages[: len(before)]

@@ -96,6 +96,16 @@ async def test_a_lane_has_its_own_context_the_projects_instructions_and_no_subag
     assert len(rig.sessions()) == 1
 
 
+async def test_a_lane_is_given_the_users_rules_that_still_stand(rig):
+    async with rig.open(
+        team([lane("a")], go=["ok", call("subagent", lanes=[lane("a")]), "ok"])
+    ) as omk:
+        for prompt in ("go\nNEVER touch vendor/\nMUST hurry", "/rules drop 2", "Delegate."):
+            await omk.prompt(prompt)
+    said = requests_of(rig, "a")[0].system_prompt
+    assert ("\nNEVER touch vendor/" in said, "hurry" in said) == (True, False)
+
+
 async def test_a_lane_lacks_the_tools_that_its_parent_lacks(rig):
     await delegate(rig, [lane("a")], {"tools": ["read", "subagent"]})
     assert [tool.name for tool in requests_of(rig, "a")[0].tools] == ["read"]

@@ -239,6 +239,13 @@ async def test_the_mode_decides_whether_heavy_work_is_refused(rig, machine, mode
     assert bool(journals(rig)) == (mode != "off")
 
 
+async def test_a_check_passes_the_gate_and_a_typed_command_does_not(rig, machine):
+    machine.append(CRITICAL)
+    async with rig.open([], settings=in_mode("adaptive")) as omk:
+        assert (await omk.bash("true || make")).exit_code == 0
+        assert "resource_pressure" in (await omk.prompt("/verify true || make")).error
+
+
 async def test_pressure_that_comes_during_a_prompt_is_seen(rig, machine):
     def later(_):
         machine.append(CRITICAL)

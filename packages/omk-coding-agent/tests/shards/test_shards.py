@@ -6,11 +6,14 @@ import subprocess
 import sys
 import time
 
+import anyio
 import pytest
 
 from omk_agent_core.providers import call
 from omk_coding_agent.journal import Chain, Journal
+from omk_coding_agent.resources import permits
 from omk_coding_agent.shards.ledger import CorruptJournalError, Ledger, Plan
+from omk_coding_agent.shards.sharder import MAX_JOURNALS
 from omk_coding_agent.shards.strategies import UnsupportedError, split, words_of
 
 pytestmark = pytest.mark.anyio
@@ -69,7 +72,6 @@ def test_pytest_runs_the_same_tests_sharded_as_whole_and_resumes_after_sigkill(s
 
     subprocess.run(["env", *PYTEST], cwd=suite.project, env=suite.env, check=True)
     whole = take_log(suite)
-    shutil.rmtree(suite.project / "__pycache__")
     (suite.home / "hang").touch()
     process = suite.start("shard", "-n", 2, "-j", 1, "--", *PYTEST)
 
@@ -105,6 +107,73 @@ def test_results_hold_until_a_file_changes_and_a_failure_until_it_is_retried(sui
     result = shard(suite, *words)
     assert (result["exit"], result["skipped"]) == (0, [])
     assert "hunter2" not in next(suite.agent_dir.glob("workspaces/*/shards/*.jsonl")).read_text()
+
+
+SHARED_FIXTURES = """
+import os, unittest, pytest
+def note(text):
+    with open(os.environ["OUTSIDE"] + "/ran", "a") as file:
+        file.write(text + "\\n")
+
+@pytest.fixture(scope="{scope}")
+def server(): note("{scope}")
+
+class TestServer:
+    def test_a(self, server): pass
+    def test_b(self, server): pass
+
+@pytest.mark.parametrize("pair", {{(f"{scope}{{n}}", n) for n in range(6)}})
+def test_pairs(pair): note(pair[0])
+"""
+
+
+def test_a_shared_fixture_is_set_up_once_and_each_member_of_a_set_is_tested_once(suite):
+    (suite.project / "test_suite.py").unlink()
+    for scope in ("class", "module"):
+        (suite.project / f"test_{scope}.py").write_text(SHARED_FIXTURES.format(scope=scope))
+    result = shard(suite, *PYTEST)
+    assert (result["verdict"], result["reasonCodes"]) == ("passed", [])
+    expected = [f"{scope}{n}" for scope in ("class", "module") for n in ("", *range(6))]
+    assert take_log(suite) == expected
+
+
+def test_shards_that_collected_different_tests_do_not_pass(rig):
+    source = "import os, pytest\n@pytest.mark.parametrize('n', [os.getpid(), 0])\ndef test(n): pass"
+    (rig.project / "test_ids.py").write_text(source)
+    result = shard(rig, *PYTEST)
+    assert (result["exit"], result["reasonCodes"]) == (1, ["collection.differs"])
+
+
+def test_only_the_newest_journals_are_kept(rig):
+    shard(rig, program := fake_pytest(rig, "true"))
+    (oldest,) = rig.agent_dir.glob("workspaces/*/shards/*.jsonl")
+    os.utime(oldest, (0, 0))
+    for number in range(MAX_JOURNALS - 1):
+        oldest.with_stem(str(number)).touch()
+    shard(rig, program, "-q")
+    assert (oldest.exists(), len(list(oldest.parent.iterdir()))) == (False, MAX_JOURNALS)
+
+
+async def test_a_shard_waits_for_its_permit_however_long_another_holds_it(rig, monkeypatch):
+    monkeypatch.setenv("OMK_BASH_SANDBOX", "off")
+    monkeypatch.setattr(permits, "MAX_WAIT_SECONDS", 0.02)
+    script = [call("bash", command=fake_pytest(rig, "true")), "done"]
+    governor = {"mode": "adaptive", "normalMaxHeavyProcesses": 1, "criticalDiskFreeMiB": 0}
+
+    def waits():
+        journals = rig.agent_dir.glob("workspaces/*/resources/*.jsonl")
+        return sum(path.read_text().count("workload_permit_wait") for path in journals)
+
+    settings = {"autoShard": True, "resourceGovernor": governor}
+    async with (
+        rig.open(script, settings=settings) as omk,
+        anyio.create_task_group() as tasks,
+        omk.services.shell.admission("make"),
+    ):
+        tasks.start_soon(omk.prompt, "go")
+        while waits() < 3 and not rig.emitted("prompt_settled"):
+            await anyio.sleep(0.01)
+    assert rig.emitted("tool_execution_end")[0].to_message().details["exitCode"] == 0
 
 
 def fake_pytest(rig, script):

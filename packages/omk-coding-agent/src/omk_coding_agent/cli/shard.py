@@ -91,9 +91,8 @@ async def _run(
     words: tuple[str, ...], count: int | None, jobs: int | None, retry_failed: bool, as_json: bool
 ) -> ShardResult:
     def show(number: int, count: int, finished: Finished) -> None:
-        saved = finished.full_output_path
-        text = Path(saved).read_text(errors="replace") if saved else finished.text
-        click.echo(f"--- shard {number} of {count} ---\n{printable(text).rstrip()}\n", err=as_json)
+        text = printable(finished.whole_text()).rstrip()
+        click.echo(f"--- shard {number} of {count} ---\n{text}\n", err=as_json)
 
     places, _, settings = await load_configuration(Options(), StderrUi())
     section, governor = settings.merged.get(SECTION, {}), None

@@ -7,7 +7,7 @@ from itertools import takewhile
 import anyio
 from msgspec.structs import replace
 
-from omk_agent_core.messages import UserMessage
+from omk_agent_core.messages import ToolResultMessage, UserMessage
 from omk_agent_core.providers.catalogue import context_window
 from omk_agent_core.records import JsonObject
 from omk_coding_agent.compaction.cut import find_cut, is_prompt, splits_turn
@@ -46,6 +46,11 @@ _NO_SUMMARY = (
     "Later messages were dropped without a summary, as no model could write one. Look at the "
     "files to see how far the work has come."
 )
+_UNREAD = (
+    "[Your last tool calls did run, but their results were too large for your context together, "
+    "and you have not seen them. Do not repeat a call that changes something. Read less at a time: "
+    "fewer calls in one reply, and parts of files.]"
+)
 
 
 class _DeclinedError(CompactionError):
@@ -83,6 +88,7 @@ class SessionCompactor:
         self._settings = trigger.settings
         self._rules = Rulebook(runtime)
         self.rules_command = self._rules.command
+        self.standing_rules = self._rules.standing
 
     @property
     def automatic(self) -> bool:
@@ -166,7 +172,8 @@ class SessionCompactor:
             return result
         except Exception as error:
             if not isinstance(error, _DeclinedError):
-                end = replace(end, aborted=False, error_message=str(error))
+                code = error.code if isinstance(error, CompactionError) else "compaction.failed"
+                end = replace(end, aborted=False, error_message=str(error), cause_code=code)
             raise
         finally:
             self.running = False
@@ -186,7 +193,7 @@ class SessionCompactor:
             entry = await self._written(span, focus, must)
         since = takewhile(lambda later: later.id != leaf_id, session.newest_first())
         if messages_of(since):
-            raise CompactionError("The session changed meanwhile (compaction.stale). Try again.")
+            raise CompactionError("The session changed meanwhile. Try again.", "compaction.stale")
         first_kept = span.kept[0].id if span.kept else None
         entry = replace(entry, first_kept_entry_id=first_kept, tokens_before=tokens_before)
         entry = self._commit(entry, span)
@@ -221,6 +228,8 @@ class SessionCompactor:
             details = replace(details, deterministic_emergency=True)
         details = replace(details, preserved_rules=self._rules.carried(span.kept))
         task = clip(self._task(span), min(16_000, window // 5)) if is_split else ""
+        if not span.kept and isinstance(messages_of(span.summarised)[-1], ToolResultMessage):
+            task += f"\n\n{_UNREAD}"  # or it would ask for the same again, without end
         return Compaction(
             summary=compose(narrative.strip(), details, task), details=_plain(details)
         )

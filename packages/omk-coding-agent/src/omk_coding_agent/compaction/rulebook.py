@@ -34,6 +34,9 @@ class Rulebook:
         rules = (each.rule for each in self._stated() if not each.problem)
         return tuple(rule for rule in rules if rule.source_entry_id not in in_view)
 
+    def standing(self) -> list[str]:
+        return [each.rule.text for each in self._stated() if not each.problem]
+
     def report(self, summarised: Sequence[Entry]) -> None:
         """Say what became of the rules in these entries: a pasted line may have passed for one."""
         ids, notify = {entry.id for entry in summarised}, self._runtime.services.ui.notify

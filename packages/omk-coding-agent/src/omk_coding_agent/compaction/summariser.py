@@ -49,6 +49,10 @@ _SMALLEST_PART = 2000
 class CompactionError(Exception):
     """The message is for the user. The session is as it was."""
 
+    def __init__(self, message: str, code: str | None = None) -> None:
+        super().__init__(f"{message} ({code})" if code else message)
+        self.code = code or "compaction.failed"
+
 
 class SummaryError(CompactionError):
     """No model gave a summary."""
@@ -109,8 +113,8 @@ class Summariser:
 def _summary_in(reply: AssistantMessage) -> str:
     if reply.stop_reason in ("error", "aborted"):
         is_quota = reply.failure and reply.failure.kind == "quota"
-        code = " (compaction.quota_exhausted)" if is_quota else ""
-        raise SummaryError(f"The summary failed{code}: {reply.error_message}")
+        code = "compaction.quota_exhausted" if is_quota else None
+        raise SummaryError(f"The summary failed: {reply.error_message}", code)
     if not reply.text.strip():
         raise SummaryError("The summary failed: the model's reply was empty.")
     return prose(reply.text)

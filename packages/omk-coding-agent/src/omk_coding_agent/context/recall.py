@@ -6,7 +6,7 @@ from omk_agent_core.claims import Claim
 from omk_agent_core.messages import Message, Text, ToolResultMessage
 from omk_agent_core.records import JsonObject
 from omk_agent_core.tools import Tool, ToolContext, ToolError, ToolResult
-from omk_coding_agent.context.results import URI_PREFIX
+from omk_coding_agent.context.results import URI_PREFIX, uri
 from omk_coding_agent.tools.schema import arguments, count, string
 
 NAME = "recall_result"
@@ -14,9 +14,9 @@ NAME = "recall_result"
 
 def recall_tool(transcript: Callable[[], Sequence[Message]]) -> Tool:
     async def recall(args: JsonObject, _context: ToolContext) -> ToolResult:
-        call_id = args["uri"].removeprefix(URI_PREFIX)
+        wanted = URI_PREFIX + args["uri"].removeprefix(URI_PREFIX)
         for message in transcript():
-            if isinstance(message, ToolResultMessage) and message.tool_call_id == call_id:
+            if isinstance(message, ToolResultMessage) and uri(message) == wanted:
                 return _part(message, args.get("offset"), args.get("limit"))
         raise ToolError(f"No result {args['uri']} is in the context. Make its call again.")
 

@@ -8,7 +8,7 @@ from omk_agent_core.records import Record
 from omk_coding_agent.budget import Choice, Plan, count_tokens
 from omk_coding_agent.context.governor import Governor, base_prompt
 from omk_coding_agent.context.prompt_items import MAX_SKILLS, Selection
-from omk_coding_agent.context.results import URI_PREFIX
+from omk_coding_agent.context.results import uri
 from omk_coding_agent.runner.ports.context_source import ContextItem
 from omk_coding_agent.runner.runtime import Runtime
 from omk_coding_agent.sessions.messages import CompactionSummaryMessage
@@ -83,8 +83,7 @@ def _message_rows(messages: Sequence[Message], choices: dict[int, Choice]) -> It
     others = []
     for index, message in enumerate(messages):
         if isinstance(message, ToolResultMessage) and index in choices:
-            name = f"{URI_PREFIX}{message.tool_call_id} of {message.tool_name}"
-            yield _chosen(name, choices[index])
+            yield _chosen(f"{uri(message)} of {message.tool_name}", choices[index])
         elif isinstance(message, CompactionSummaryMessage):
             why = "It stands for the messages that were compacted."
             yield Row("earlier", "summary", estimate_tokens([message]), message.tokens_before, why)

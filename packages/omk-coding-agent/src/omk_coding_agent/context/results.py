@@ -25,10 +25,18 @@ from omk_coding_agent.budget import (
 from omk_coding_agent.sessions.stats import estimate_tokens
 
 URI_PREFIX = "result:"
-NEW_SHARE = 0.135
-"""A plan waits until no more than this share of what was sent since the last one was new."""
+NEW_SHARE = 0.147
+"""Of all that is sent. Plans are made as soon and as often as this share pays for them."""
 SMALL_TOKENS = 200
 """A result of this size is not worth a pointer."""
+_STANDING_TOKENS, _FRAME_TOKENS = 1500, 15
+"""About the least that the system prompt and tools take, and the fields around each message."""
+
+
+def uri(result: ToolResultMessage) -> str:
+    """Not the call's id alone: some servers give the same one in every reply."""
+    identity = f"{result.tool_call_id} {result.timestamp} {result.text}"
+    return URI_PREFIX + content_hash(identity)[:8]
 
 
 class ResultView:
@@ -42,7 +50,9 @@ class ResultView:
         self._cache = cache
         self._turns = self._checked_length = self._tokens = 0
         self._sizes: list[int] = []
-        self._total = self._sent = self._new = 0
+        self._total = self._new = _STANDING_TOKENS
+        self._credit = 0.0
+        """The new tokens that `NEW_SHARE` allowed so far, less those that were sent."""
         self._turn_of: dict[int, int] = {}
         """By index, for the large results that are not pointers yet."""
         self._prompt = ""
@@ -72,13 +82,15 @@ class ResultView:
             return
         self._checked_length = len(self.messages)
         keep, most = self.limits
-        is_time = self._new <= NEW_SHARE * (self._sent + self._total)
-        if self._tokens > most or (is_time and self._tokens > 2 * keep):
+        if self._tokens > most or (self._credit >= 0 and self._tokens > 2 * keep):
+            # Little is carried over: savings or debts of long ago would mistime many plans.
+            self._credit = max(0, min(self._credit, NEW_SHARE * self._total))
             first_changed = self._shorten(keep)
             self._tokens = sum(self._sizes[index] for index in self._turn_of)
-            self._total, self._sent = sum(self._sizes), 0
-            self._new = sum(self._sizes[first_changed:])
-        self._sent += self._total
+            self._total = _STANDING_TOKENS + sum(self._sizes)
+            self._new = max(self._new, sum(self._sizes[first_changed:]))
+        self._credit += NEW_SHARE * self._total - self._new
+        self._new = 0
 
     def _shorten(self, keep: int) -> int:
         """Returns the index of the first message that it changed."""
@@ -106,18 +118,19 @@ class ResultView:
         text = result.text
         digest = content_hash(text)
         lines = (1, text.count("\n") + 1)
+        images = tuple(block for block in result.content if not isinstance(block, Text))
         return Item(
             id=str(index),
             tier="history",
             priority="medium",
             text=text,
-            token_estimate=_size(result),
+            token_estimate=count_tokens(text) + estimate_tokens([replace(result, content=images)]),
             relevance=coverage(query, (text[:2000], 1)),
             evidence_value=0.5 * result.is_error,
             age_turns=self._turns - self._turn_of[index],
             redundancy_key=digest,
             omittable=False,
-            source=Source(f"{URI_PREFIX}{result.tool_call_id}", digest, lines=lines),
+            source=Source(uri(result), digest, lines=lines),
         )
 
     def _result(self, index: int) -> ToolResultMessage:
@@ -127,7 +140,4 @@ class ResultView:
 
 
 def _size(message: Message) -> int:
-    if not isinstance(message, ToolResultMessage):
-        return estimate_tokens([message])
-    images = tuple(block for block in message.content if not isinstance(block, Text))
-    return count_tokens(message.text) + estimate_tokens([replace(message, content=images)])
+    return _FRAME_TOKENS + estimate_tokens([message])

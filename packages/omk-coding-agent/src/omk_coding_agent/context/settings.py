@@ -14,7 +14,7 @@ _SMALLEST_BUDGET = 4000
 
 class BudgetSettings(Record, frozen=True):
     enabled: bool = False
-    tool_result_tokens: Count = 4000
+    tool_result_tokens: Count = 2000
     """What older tool results may still take when they have just been shortened."""
 
     @property

@@ -12,6 +12,7 @@ from omk_agent_core.tools import ToolContext, ToolError, ToolResult
 from omk_coding_agent.lanes.plan import Lane, plan_lanes, predecessors
 from omk_coding_agent.permissions import DeniedError
 from omk_coding_agent.runner.ports import Ports
+from omk_coding_agent.runner.ports.compactor import Compactor
 from omk_coding_agent.runner.ports.permits import Permits
 from omk_coding_agent.runner.ports.spawner import ChildResult, Spawner
 from omk_coding_agent.storage import StorageError
@@ -21,7 +22,8 @@ _FAILED = "FAILED"
 _INSTRUCTIONS = """\
 You are one lane of a larger job, started by another agent. Other lanes may be changing other \
 files meanwhile. Nobody can answer questions.
-You can read: {read}. You can change: {write}.
+You can read: {read}. You can change: {write}. A file that is named there by itself can be \
+created or replaced only with the write and edit tools, not by a command.
 Your last message is your report, and all that is passed on: keep it short and complete. If you \
 could not do the task, begin it with {failed}."""
 
@@ -42,18 +44,22 @@ async def launch(
     assert spawner
     if permits := ports.get(Permits):
         slots.total_tokens = min(width, (await permits.caps()).max_parallel_lanes)
-    return await _Launch(lanes, spawner, context, slots).run()
+    compactor = ports.get(Compactor)
+    rules = compactor.standing_rules() if compactor else []
+    return await _Launch(lanes, rules, spawner, context, slots).run()
 
 
 class _Launch:
     def __init__(
         self,
         lanes: list[Lane],
+        rules: list[str],
         spawner: Spawner,
         context: ToolContext,
         slots: anyio.CapacityLimiter,
     ) -> None:
         self._lanes = lanes
+        self._rules = rules
         self._spawner = spawner
         self._context = context
         self._slots = slots
@@ -82,7 +88,7 @@ class _Launch:
             try:
                 child = await self._spawner.spawn_run(
                     self._prompt(lane),
-                    instructions=_instructions(lane),
+                    instructions=_instructions(lane, self._rules),
                     read=lane.read_scope or None,
                     write=lane.write_scope,
                 )
@@ -125,13 +131,15 @@ class _Launch:
         }
 
 
-def _instructions(lane: Lane) -> str:
+def _instructions(lane: Lane, rules: list[str]) -> str:
     readable = (*lane.read_scope, *lane.write_scope) if lane.read_scope else ()
     text = _INSTRUCTIONS.format(
         read=", ".join(readable) or "the whole project",
         write=", ".join(lane.write_scope) or "nothing",
         failed=_FAILED,
     )
+    if rules:
+        text += "\n".join(["\nThe user's rules for the whole job:", *rules])
     return f"{text}\nYour role: {lane.role}" if lane.role else text
 
 

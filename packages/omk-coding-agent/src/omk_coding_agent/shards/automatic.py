@@ -5,7 +5,7 @@ from omk_agent_core.tools import Tool, ToolContext, ToolError, ToolResult
 from omk_coding_agent.permissions import DeniedError
 from omk_coding_agent.runner.extension import Extension
 from omk_coding_agent.runner.ports.permits import Permits
-from omk_coding_agent.shards.sharder import Finished, Sharder
+from omk_coding_agent.shards.sharder import COLLECTIONS_DIFFER, Finished, Sharder
 from omk_coding_agent.shards.strategies import UnsupportedError, words_of
 from omk_coding_agent.storage import LockedError
 from omk_coding_agent.tools.output import MAX_BYTES, with_notes
@@ -45,6 +45,8 @@ async def run_sharded(
         # What the model changes outside the fingerprint, such as packages, must count too.
         result = await sharder.run(words, retry_failed=True, reuse_finished=False)
     except (UnsupportedError, DeniedError, LockedError):
+        return None
+    if COLLECTIONS_DIFFER in result.reason_codes:
         return None
     text = with_notes(output(), result.describe())
     exit_code = 0 if result.verdict == "passed" else max(exit_codes, default=1)

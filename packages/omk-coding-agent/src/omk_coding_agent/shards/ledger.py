@@ -44,6 +44,8 @@ class Shard(Record, frozen=True):
     attempt: int
     at_ms: int | None = None
     reason_code: str | None = None
+    collection: str | None = None
+    """A digest of all the tests that it chose its own from, if the tool gives one."""
 
 
 def digest(*parts: object) -> str:
@@ -75,9 +77,11 @@ class Ledger:
         self.plan = None
         self._append({"kind": "plan", "plan": to_wire(plan)})
 
-    def move(self, shard_id: int, state: State, reason_code: str | None = None) -> None:
+    def move(
+        self, shard_id: int, state: State, reason: str | None = None, collection: str | None = None
+    ) -> None:
         attempt = self.shards[shard_id].attempt + (state == "running")
-        shard = Shard(shard_id, state, attempt, time.time_ns() // 1_000_000, reason_code)
+        shard = Shard(shard_id, state, attempt, time.time_ns() // 1_000_000, reason, collection)
         self._append({"kind": "transition", "record": to_wire(shard)})
 
     def close(self) -> None:

@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -25,12 +25,15 @@ from omk_coding_agent.shards.ledger import (
     digest,
 )
 from omk_coding_agent.shards.strategies import MAX_SHARDS, Split, UnsupportedError, split
-from omk_coding_agent.storage import FileLock
+from omk_coding_agent.storage import FileLock, LockedError
 from omk_coding_agent.tools.shell.wrappers import Words
 from omk_coding_agent.workspace.snapshots import SnapshotError, Snapshots
 
 # Not every variable, or a run could not be resumed from another terminal.
 _TOOL_VARIABLE = re.compile(r"PYT(EST|HON)|NODE_|VITEST|JEST|npm_|C?GO|(PATH|VIRTUAL_ENV|CI|TZ)$")
+_COLLECTION = re.compile(r"omk-shard collection (\w{8})")
+COLLECTIONS_DIFFER = "collection.differs"
+MAX_JOURNALS = 100
 
 
 class Finished(Record, frozen=True):
@@ -40,6 +43,10 @@ class Finished(Record, frozen=True):
     exit_code: int | None = None
     """Unset if it was refused, or stopped at its timeout."""
     full_output_path: str | None = None
+
+    def whole_text(self) -> str:
+        saved = self.full_output_path
+        return Path(saved).read_text(errors="replace") if saved else self.text
 
 
 class ShardResult(Record, frozen=True, kw_only=True, omit_defaults=False):
@@ -68,6 +75,11 @@ class ShardResult(Record, frozen=True, kw_only=True, omit_defaults=False):
         if self.skipped:
             numbers = ", ".join(map(str, self.skipped))
             text += f" Not run again, as no file has changed: {numbers}."
+        if COLLECTIONS_DIFFER in self.reason_codes:
+            text += (
+                " But they collected different tests, so some may not have run. Give the tests"
+                " the same ids in every run, or run the command whole."
+            )
         if WORKSPACE_CHANGED in self.reason_codes:
             text += " Files changed meanwhile, so these results will not be reused."
         return text
@@ -112,6 +124,7 @@ class Sharder(Record, frozen=True, kw_only=True):
         count = count or min(max(2, processors()), MAX_SHARDS)
         parts = await split(words, count, self.places.cwd, self._ask)
         path = journal_path(self.places, words)
+        _prune(path)
         with FileLock(path.with_suffix(".lock"), timeout=0):
             try:
                 ledger = Ledger(path)
@@ -133,12 +146,16 @@ class Sharder(Record, frozen=True, kw_only=True):
                     width = min(width, (await self.permits.caps()).max_heavy_processes)
                 await self._run_pending(ledger, parts, fingerprint, width)
         shards = tuple(ledger.shards.values())
+        reasons = {each.reason_code for each in shards if each.reason_code}
+        passed = all(each.state == "passed" for each in shards)
+        if len({each.collection for each in shards if each.collection}) > 1:
+            reasons, passed = reasons | {COLLECTIONS_DIFFER}, False
         return ShardResult(
             plan_id=plan.plan_id,
             command_digest=plan.command_digest,
             strategy=plan.strategy,
-            verdict="passed" if all(shard.state == "passed" for shard in shards) else "failed",
-            reason_codes=tuple(sorted({each.reason_code for each in shards if each.reason_code})),
+            verdict="passed" if passed else "failed",
+            reason_codes=tuple(sorted(reasons)),
             shard_count=len(shards),
             counts=dict(Counter(shard.state for shard in shards)),
             shards=shards,
@@ -158,17 +175,15 @@ class Sharder(Record, frozen=True, kw_only=True):
                 async with executor.admitted(index):
                     ledger.move(number, "running")
                     finished = await self._call(parts.commands[number - 1])
+                text, code = finished.whole_text(), finished.exit_code
                 self.on_finished(number, len(parts.commands), finished)
-                if finished.exit_code is None:
-                    ledger.move(number, "aborted", "not_finished")
-                elif await self._fingerprint() != fingerprint:
-                    ledger.move(
-                        number, "failed" if finished.exit_code else "passed", WORKSPACE_CHANGED
-                    )
-                elif finished.exit_code:
-                    ledger.move(number, "failed", f"exit.{finished.exit_code}")
-                else:
-                    ledger.move(number, "passed")
+                if code is None:
+                    return ledger.move(number, "aborted", "not_finished")
+                reason = f"exit.{code}" if code else None
+                if await self._fingerprint() != fingerprint:
+                    reason = WORKSPACE_CHANGED
+                collection = [None, *_COLLECTION.findall(text)][-1]
+                return ledger.move(number, "failed" if code else "passed", reason, collection)
             except anyio.get_cancelled_exc_class():
                 if ledger.shards[number].state == "running":
                     ledger.move(number, "aborted")
@@ -187,17 +202,15 @@ class Sharder(Record, frozen=True, kw_only=True):
         except ToolError as error:
             text, details = str(error), error.details
         details = details or {}
+        if "resource.permit.timeout" in details.get("reasonCodes", ()):
+            return await self._call(command)  # most likely, another shard of ours has the permit
         return Finished(text, details.get("exitCode"), details.get("fullOutputPath"))
 
     async def _ask(self, command: str) -> str | None:
         finished = await self._call(f"{command} 2>/dev/null")
         if finished.exit_code is None:
             raise UnsupportedError(f"its tests could not be listed: {finished.text}")
-        if finished.exit_code:
-            return None
-        if finished.full_output_path:
-            return Path(finished.full_output_path).read_text(errors="replace")
-        return finished.text.removesuffix("(no output)")
+        return None if finished.exit_code else finished.whole_text().removesuffix("(no output)")
 
     async def _fingerprint(self) -> str | None:
         """Of the whole repository: tests in one folder depend on the code in others."""
@@ -206,6 +219,15 @@ class Sharder(Record, frozen=True, kw_only=True):
             return await Snapshots(root, self.places.agent_dir).fingerprint()
         except SnapshotError:
             return None
+
+
+def _prune(own: Path) -> None:
+    """Each command line has a journal. Those written longest ago go, unless they are in use."""
+    with suppress(OSError, LockedError):
+        others = set(own.parent.glob("*.jsonl")) - {own}
+        for path in sorted(others, key=os.path.getmtime)[: 1 - MAX_JOURNALS]:
+            with FileLock(path.with_suffix(".lock"), timeout=0):
+                path.unlink()
 
 
 def _plan_id(parts: Split, fingerprint: str | None) -> str:

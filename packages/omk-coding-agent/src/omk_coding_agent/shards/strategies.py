@@ -34,7 +34,8 @@ _PYTEST_FILES = (
 _PYTEST_REFUSES = (
     "-n* --numprocesses --dist --cov* --junit* --html --json-report* --basetemp --pdb --trace "
     "--co --collect-only --collectonly --lf --last-failed --sw* --stepwise* --testmon* -f "
-    "--looponfail --splits --shard* --omk-shard --*snapshot* -h --help -V --version --fixtures*"
+    "--looponfail --splits --shard* --omk-shard --*snapshot* -h --help -V --version --fixtures* "
+    "--no-summary"
 )
 _JS_REFUSES = (
     "--shard --coverage* --collectCoverage* --watch* -w -u --update* -i --runInBand --outputFile* "
@@ -75,7 +76,7 @@ async def split(words: Words, count: int, cwd: Path, ask: Ask) -> Split:
     head, arguments = words[: len(words) - len(tool) + 1], tool[1:]
     match program(tool) if tool else "":
         case "pytest" | "py.test":
-            return await _pytest(head, arguments, count, cwd, ask)
+            return _pytest(head, arguments, count, cwd)
         case "vitest":
             return await _vitest(head, arguments, count, ask)
         case "jest":
@@ -89,7 +90,7 @@ async def split(words: Words, count: int, cwd: Path, ask: Ask) -> Split:
     raise UnsupportedError("it is not pytest, vitest, jest, npm test --workspaces or go test")
 
 
-async def _pytest(head: Words, arguments: Words, count: int, cwd: Path, ask: Ask) -> Split:
+def _pytest(head: Words, arguments: Words, count: int, cwd: Path) -> Split:
     if any(word.startswith("-") and has_option((word,), "IE") for word in head):
         raise UnsupportedError("with -I or -E, Python would not find the plugin that splits tests")
     settings = [os.environ.get("PYTEST_ADDOPTS", ""), *(w for w in head if "PYTEST_ADDOPTS=" in w)]
@@ -101,8 +102,8 @@ async def _pytest(head: Words, arguments: Words, count: int, cwd: Path, ask: Ask
     # The last assignment wins, so the plugin's folder joins the command's own path if it sets one.
     plugin = f"PYTHONPATH={shlex.quote(str(_PLUGIN_FOLDER))}${{PYTHONPATH:+:$PYTHONPATH}}"
     head = tuple(f"{w}:{_PLUGIN_FOLDER}" if w.startswith("PYTHONPATH=") else w for w in head)
-    if await ask("git check-ignore __pycache__/a.pyc") is None:
-        head = ("PYTHONDONTWRITEBYTECODE=1", *head)  # or every run would change the fingerprint
+    if not os.environ.get("PYTHONHASHSEED", "").isdecimal():
+        head = ("PYTHONHASHSEED=1", *head)  # or parameters from a set would differ in each shard
     commands = [
         f"{plugin} {_line(*head, '-p', 'omk_shard', f'--omk-shard={number}/{count}', *arguments)}"
         for number in range(1, count + 1)
