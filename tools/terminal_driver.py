@@ -126,7 +126,7 @@ class Terminal:
         holds = wanted if callable(wanted) else lambda: wanted in self.visible
         deadline = time.monotonic() + timeout
         while self.raw.rfind("\x1b[?2026h") > self.raw.rfind("\x1b[?2026l") or not holds():
-            if time.monotonic() > deadline:
+            if time.monotonic() > deadline or "Traceback (most recent" in self.raw:
                 raise TimeoutError(f"Waited for {wanted!r}. The screen:\n{self.text[-4000:]}")
             self.draw(0.02)
 

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -176,3 +177,8 @@ async def test_players_are_tried_in_order_without_secrets_and_then_the_bell(tmp_
     monkeypatch.undo()
     await sound.play(broken, lambda: rung.append(1))
     assert rung == [1]
+
+
+def test_the_changelog_that_is_shipped_is_the_repositorys():
+    own, shipped = (Path(__file__).parents[4] / "CHANGELOG.md", Path(sound.__file__).parent)
+    assert (shipped / own.name).read_bytes() == own.read_bytes(), f"Run: cp {own} {shipped}"

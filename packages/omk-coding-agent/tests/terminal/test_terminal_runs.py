@@ -51,7 +51,7 @@ def test_an_approval_shows_the_diff_or_the_command_and_takes_each_answer(rig, st
     omk.send(DOWN, "echo two \\u202e")  # for this session, so the write is not asked about
     omk.wait("Allow this?")
     assert outside.read_text() == "last\n"
-    omk.send(UP, "do instead")
+    omk.send("n" + DOWN, "do instead")
     omk.send("use the sandbox", "Fine.")
     assert "declined: use the sandbox" in server.requests[-1].body["messages"][-1]["content"]
     omk.gone("esc stops")

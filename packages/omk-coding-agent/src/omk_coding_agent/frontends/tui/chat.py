@@ -1,10 +1,11 @@
 """One runtime at the terminal: what each key does, and what becomes of a draft."""
 
+import asyncio
 import os
 import re
 import signal
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import anyio
@@ -22,7 +23,7 @@ from omk_coding_agent.frontends.tui.editor import IMAGE_SUFFIXES
 from omk_coding_agent.frontends.tui.footer import Footer
 from omk_coding_agent.frontends.tui.keys import key_sequence
 from omk_coding_agent.frontends.tui.preferences import terminal_settings
-from omk_coding_agent.frontends.tui.screen import Binding
+from omk_coding_agent.frontends.tui.screen import Binding, Work
 from omk_coding_agent.frontends.tui.transcript import Fold
 from omk_coding_agent.frontends.tui.ui import TerminalUi
 from omk_coding_agent.runner import model_choice
@@ -45,9 +46,10 @@ class Chat:
         self._ui = ui
         self._screen, self._editor = ui.screen, ui.screen.editor
         self._activity = Activity(runtime, ui.transcript)
-        self._footer = Footer(runtime, ui)
+        self._footer = Footer(runtime, ui, self._start)
         self._pressed: dict[str, float] = {}
-        self._ended = anyio.Event()
+        self._due: asyncio.Queue[Work | None] = asyncio.Queue()
+        """Keys and frames are handled outside any task, where anyio cannot start one."""
         self._reload = False
 
     async def run(self, prompts: Sequence[Prompt]) -> bool:
@@ -61,7 +63,7 @@ class Chat:
         ui.find_call = lambda call_id: self._activity.calls.get(call_id)
         ui.interrupt = self._stop
         self._editor.history.redact = runtime.services.redactor.text
-        self._editor.suggest = Completer(runtime, self._complete_again).suggest
+        self._editor.suggest = Completer(runtime, self._start, self._complete_again).suggest
         screen.live = lambda: [*self._activity.rows(), *ui.widget_lines(below=False)]
         screen.footer, screen.animated = self._footer.rows, lambda: self._activity.busy
         try:
@@ -69,14 +71,15 @@ class Chat:
             early, self._editor.sent_early = self._editor.sent_early, []
             self._start(partial(self._send_in_turn, [*prompts, *map(Prompt, early)]))
             runtime.spawn(self._footer.probe_sandbox)
-            await self._ended.wait()
+            while work := await self._due.get():
+                runtime.spawn(partial(self._guarded, work))
         finally:
             screen.detach()
         return self._reload
 
     def end(self, *, reload: bool = False) -> None:
         self._reload = reload
-        self._ended.set()
+        self._due.put_nowait(None)
 
     def _bindings(self) -> dict[str, Binding]:
         runtime, transcript = self._runtime, self._ui.transcript
@@ -90,7 +93,7 @@ class Chat:
             "app.thinking.toggle": partial(self._toggle, "Thinking", transcript.thinking),
             "app.tools.expand": partial(self._toggle, "Output", transcript.output),
         }
-        in_a_task: dict[str, Callable[[], Awaitable[object]]] = {
+        in_a_task: dict[str, Work] = {
             "app.message.dequeue": self._dequeue,
             "app.model.select": partial(self._send, "/model"),
             "app.model.cycleForward": partial(self._cycle_model, 1),
@@ -117,18 +120,17 @@ class Chat:
                 self._ui.notify(f"A shortcut of {shortcut.path} is left out: {error}", "warning")
         return keys
 
-    def _start(self, work: Callable[[], Awaitable[object]]) -> None:
+    def _start(self, work: Work) -> None:
+        self._due.put_nowait(work)
+
+    async def _guarded(self, work: Work) -> None:
         """A failure is told, and the conversation goes on."""
-
-        async def guarded() -> None:
-            try:
-                await work()
-            except Exception as error:
-                self._ui.notify(str(error) or repr(error), "error")
-            self._screen.refresh()
-
-        self._runtime.spawn(guarded)
         self._screen.refresh()  # by then the work has begun, and shows as under way
+        try:
+            await work()
+        except Exception as error:
+            self._ui.notify(str(error) or repr(error), "error")
+        self._screen.refresh()
 
     def _submit(self, delivery: Delivery) -> None:
         editor = self._editor

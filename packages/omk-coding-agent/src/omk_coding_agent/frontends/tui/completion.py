@@ -11,6 +11,7 @@ import anyio
 from omk_agent_core.tools import ToolError
 from omk_coding_agent.frontends.tui.editor import mention
 from omk_coding_agent.frontends.tui.rows import Choice
+from omk_coding_agent.frontends.tui.screen import Work
 from omk_coding_agent.runner.runtime import Runtime
 from omk_coding_agent.tools.files.ripgrep import list_files
 
@@ -21,8 +22,11 @@ _LISTING_SECONDS = 5
 
 
 class Completer:
-    def __init__(self, runtime: Runtime, on_listed: Callable[[], None]) -> None:
+    def __init__(
+        self, runtime: Runtime, start: Callable[[Work], None], on_listed: Callable[[], None]
+    ) -> None:
         self._runtime = runtime
+        self._start = start
         self._on_listed = on_listed
         self._files = ""
         """One path a line: a single search of this is what keeps a large project quick."""
@@ -31,7 +35,7 @@ class Completer:
     def suggest(self, before: str) -> tuple[int, Sequence[Choice]]:
         found = _MENTION.search(before[-500:])
         if found and not self._in_mention:
-            self._runtime.spawn(self._list_files)
+            self._start(self._list_files)
         self._in_mention = bool(found)
         if found:
             paths = self._outside(found[1]) or rank_paths(self._files, found[1])

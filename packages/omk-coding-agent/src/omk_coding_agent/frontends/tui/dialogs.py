@@ -20,7 +20,7 @@ from prompt_toolkit.layout.processors import (
 )
 
 from omk_coding_agent.frontends.tui.keys import key_sequence
-from omk_coding_agent.frontends.tui.rows import Choice, ChoiceList, Rows, matching
+from omk_coding_agent.frontends.tui.rows import Choice, ChoiceList, Rows, matching, starting_with
 from omk_coding_agent.frontends.tui.screen import Screen
 from omk_coding_agent.frontends.tui.text import cut, one_line, safe
 
@@ -117,6 +117,7 @@ class Picker(Field):
     ) -> None:
         super().__init__(screen, title, placeholder="" if is_question else "Type to search")
         self._list = ChoiceList()
+        self._narrow = starting_with if is_question else matching
         self.offer(choices, selected)
         self.buffer.on_text_changed += lambda _: self.offer(self._choices, None)
         self.on("enter", self.confirm, "choose")
@@ -132,7 +133,7 @@ class Picker(Field):
 
     def offer(self, choices: Sequence[Choice], selected: str | None) -> None:
         self._choices = choices
-        self._list.show(matching(choices, self.buffer.text), selected)
+        self._list.show(self._narrow(choices, self.buffer.text), selected)
         self._screen.refresh()
 
     def confirm(self) -> None:

@@ -1,6 +1,7 @@
 """The two lines below the editor: where, with which model, and at what cost."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -12,6 +13,7 @@ from prompt_toolkit.utils import get_cwidth
 from omk_agent_core.models import Model
 from omk_agent_core.providers.catalogue import context_window
 from omk_agent_core.tools import ToolError
+from omk_coding_agent.frontends.tui.screen import Work
 from omk_coding_agent.frontends.tui.text import cut, from_home, one_line, rounded
 from omk_coding_agent.frontends.tui.ui import TerminalUi
 from omk_coding_agent.runner.runtime import Runtime
@@ -22,11 +24,12 @@ _Part = tuple[str, str]
 
 
 class Footer:
-    def __init__(self, runtime: Runtime, ui: TerminalUi) -> None:
+    def __init__(self, runtime: Runtime, ui: TerminalUi, start: Callable[[Work], None]) -> None:
         self.hint = ""
         """Stands in place of the figures until it is cleared."""
         self._runtime = runtime
         self._ui = ui
+        self._start = start
         self._sandbox: _Part = ("dim", "")
         self._model: Model | None = None
         self._window: int | None = None
@@ -73,7 +76,7 @@ class Footer:
         conversation = self._runtime.conversation
         if conversation.model is not self._model:
             self._model, self._window = conversation.model, conversation.model.context_window
-            self._runtime.spawn(self._look_up_window)
+            self._start(self._look_up_window)
         session = conversation.session
         state, began = (session.id, session.leaf_id, self._window), time.monotonic()
         if state != self._counted and (began >= self._next_count or not self._runtime.busy):

@@ -83,3 +83,8 @@ def matching(choices: Sequence[Choice], query: str) -> list[Choice]:
     words = query.casefold().split()
     texts = (f"{each.label} {each.detail}".casefold() for each in choices)
     return [c for c, text in zip(choices, texts, strict=True) if all(w in text for w in words)]
+
+
+def starting_with(choices: Sequence[Choice], query: str) -> list[Choice]:
+    """For the answers to a question, where `n` must mean "No" and never "Allow once"."""
+    return [each for each in choices if each.label.casefold().startswith(query.casefold())]

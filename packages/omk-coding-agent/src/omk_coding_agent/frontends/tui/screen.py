@@ -30,6 +30,7 @@ FRAME_SECONDS = 1 / 25
 """Streamed text is drawn this often at most. A key is drawn at once."""
 _TICK_SECONDS = 0.1
 _ESCAPE_SECONDS = 0.025
+Work: TypeAlias = Callable[[], Awaitable[object]]
 Binding: TypeAlias = tuple[Callable[[], object], FilterOrBool]
 
 
