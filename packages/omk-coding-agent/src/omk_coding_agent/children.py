@@ -120,7 +120,9 @@ class Children:
 
 def _make_folder(path: Path, cleanup: AsyncExitStack) -> None:
     """The sandbox can open only what exists. A folder that stays empty is removed again."""
-    path.mkdir(parents=True)
+    if not path.parent.exists():
+        _make_folder(path.parent, cleanup)
+    path.mkdir()
 
     @cleanup.callback
     def remove() -> None:
