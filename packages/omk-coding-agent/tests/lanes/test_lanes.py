@@ -79,7 +79,7 @@ async def test_four_independent_lanes_are_all_under_way_at_once(rig, monkeypatch
             yield event
 
     monkeypatch.setattr(ScriptedProvider, "stream", stream)
-    result = await delegate(rig, [lane(name, writeScope=[f"{name}/"]) for name in "abcde"])
+    result = await delegate(rig, [lane(name, writeScope=[f"{name}/new/"]) for name in "abcde"])
     assert set(statuses(result).values()) == {"completed"}
     assert (result.details["maxObservedConcurrency"], result.is_error) == (4, False)
     assert list(rig.project.iterdir()) == []

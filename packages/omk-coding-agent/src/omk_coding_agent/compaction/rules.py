@@ -6,6 +6,7 @@ details say can add, change or lose one.
 
 import hashlib
 import re
+import unicodedata
 from base64 import urlsafe_b64encode
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -34,8 +35,9 @@ _MARKER = re.compile(
     r"|(?:MUST|NEVER|ALWAYS)\b|(?:반드시|절대)[ :])"
 )
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
-_ATTACHMENT_START = re.compile(r"<(?:file|skill)[ >]|<stdin>")
-_ATTACHMENT_END = re.compile(r"</(?:file|skill|stdin)>")
+# As omk writes them, so that a rule may mention `<file>`, and a traceback `<stdin>`.
+_ATTACHMENT_START = re.compile(r'<(?:(?:file|skill) name="[^<\n]*"|stdin)>(?=\r?\n)')
+_ATTACHMENT_END = re.compile(r"(?m)^</(?:file|skill|stdin)>")
 _FENCE = re.compile(r"`{3,}(?!.*`)|~{3,}")
 
 
@@ -57,9 +59,8 @@ def typed_lines(text: str) -> Iterator[tuple[int, str]]:
     if start := _ATTACHMENT_START.search(text):
         # To the last closing tag, since an attachment may hold one itself.
         ends = [end.end() for end in _ATTACHMENT_END.finditer(text, start.start())]
-        end = ends[-1] if ends else len(text)
-        blank = "\n" * text.count("\n", start.start(), end)
-        text = text[: start.start()] + blank + text[end:]
+        for end in ends[-1:]:
+            text = text[: start.start()] + "\n" * text.count("\n", start.start(), end) + text[end:]
     fence = ""
     for number, line in enumerate(text.split("\n"), 1):
         line = line.strip().removeprefix("\ufeff")
@@ -71,8 +72,13 @@ def typed_lines(text: str) -> Iterator[tuple[int, str]]:
             yield number, line
 
 
+def _marker(line: str) -> re.Match[str] | None:
+    """Korean pasted from a Mac may be decomposed into its letters."""
+    return _MARKER.match(unicodedata.normalize("NFC", line))
+
+
 def without_rules(text: str) -> str:
-    rules = {number for number, line in typed_lines(text) if _MARKER.match(line)}
+    rules = {number for number, line in typed_lines(text) if _marker(line)}
     return "\n".join(line for n, line in enumerate(text.split("\n"), 1) if n not in rules)
 
 
@@ -84,7 +90,7 @@ def stated_rules(branch: Iterable[Entry], redactor: Redactor, room: int) -> list
             standing.pop(str(entry.data), None)
         elif isinstance(message := entry.to_message(), UserMessage):
             for number, line in typed_lines(message.text):
-                if _MARKER.match(line):
+                if _marker(line):
                     text = redactor.text(line)
                     source = f"{entry.id}\0{number}\0{text}".encode(errors="replace")
                     rule = Rule(text, entry.id, number, hashlib.sha256(source).hexdigest())
@@ -104,6 +110,8 @@ def stated_rules(branch: Iterable[Entry], redactor: Redactor, room: int) -> list
 
 
 def _problem(text: str) -> str | None:
+    if (marker := _marker(text)) and not marker.string[marker.end() :].strip(": "):
+        return "nothing follows its marker on that line"
     if len(text) > MAX_RULE_CHARS:
         return f"it is longer than {MAX_RULE_CHARS} characters"
     if _CONTROL.search(text):
