@@ -64,7 +64,7 @@ def test_a_span_that_moved_is_served_with_its_new_lines(project, span):
     assert project.folder.check().status == "ready"
 
 
-@pytest.mark.parametrize("span", ["src/ferry.py::fare", "src/ferry.py:5-8", "src/ferry.py"])
+@pytest.mark.parametrize("span", ["src/ferry.py::fare", "src/ferry.py:4-7", "src/ferry.py"])
 @pytest.mark.parametrize("edit", [("base = 2", "base = 4"), ("@property", "@cached")])
 def test_a_changed_span_seals_its_page_and_those_that_cite_it_in_every_reply(project, span, edit):
     project.page(span)
@@ -98,6 +98,15 @@ def test_a_second_definition_or_a_further_statement_is_a_change(project, more):
     project.page("src/ferry.py::board")
     project.write("src/ferry.py", CODE + more)
     assert project.seals() == {"fare": "ANCHOR_CHANGED"}
+
+
+@pytest.mark.parametrize(
+    ("lines", "seals"), [("12-13", True), ("10-13", True), ("13", False), ("9-13", False)]
+)
+def test_lines_that_are_a_whole_definition_notice_it_growing(project, lines, seals):
+    project.page(f"src/ferry.py:{lines}")
+    project.write("src/ferry.py", f"{CODE}    return 1\n")
+    assert bool(project.seals()) == seals
 
 
 def test_a_twin_does_not_vouch_for_lines_that_changed(project):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from okf_harness_core import Anchor, Folder, SourceFile
 from omk_agent_core.messages import ToolResultMessage, UserMessage
 from omk_agent_core.providers import call
+from omk_agent_core.records import to_wire
 from omk_coding_agent.budget import count_tokens
 from omk_coding_agent.cli import memory as cli
 from omk_coding_agent.cli import trust
@@ -186,6 +187,46 @@ async def test_a_memory_that_fits_arrives_as_a_fenced_result_and_is_in_no_sessio
     assert FACT not in str(await run(rig, call("grep", pattern="twice"), prompt="Hi"))
 
 
+@pytest.mark.parametrize(
+    ("model", "roles"),
+    [
+        ("claude-haiku-4-5", "assistant toolResult assistant user"),
+        ("gpt-5", "assistant toolResult"),
+    ],
+)
+async def test_a_model_with_a_thinking_budget_starts_a_turn_of_its_own(rig, store, model, roles):
+    rig.provider("mock", "http://127.0.0.1:9/v1", id=model, reasoning=True)
+    add(store)
+    await run(rig, READ)
+    first, second = (list(request.messages) for request in rig.model.requests)
+    assert [to_wire(message)["role"] for message in first[1:]] == roles.split()
+    assert second[: len(first)] == first
+
+
+async def test_no_other_tool_shows_a_memory(rig, store):
+    page = f".omk/memory/{add(store)}.md"
+    (rig.project / "ferry.py").write_text("")
+    looks = [call("read", path=page), call("grep", pattern="twice", path=".omk/memory")]
+    looks += [call("bash", command=words) for words in (f"cat {page}", "grep -r twice .")]
+    request = await run(rig, looks)
+    assert FACT not in str(request)
+    assert ["with recall" in result.text for result in request.messages[-4:-2]] == [True] * 2
+    assert all("[withheld" in FENCED.fullmatch(m.text)[2] for m in request.messages[-2:])
+
+
+async def test_replacing_never_deletes_what_the_user_was_not_shown(rig, store):
+    class User(Ui):
+        interactive = True
+
+        async def select(self, title, options, **_):
+            return options[1]
+
+    for number in range(4):
+        add(store, f"Rule {number}.")
+    await run(rig, READ, FARE, ui=User())
+    assert len(store.memories()) == 5
+
+
 async def test_recall_is_bounded_and_a_later_request_extends_the_earlier_one(rig, store):
     for number in range(40):
         add(store, f"{FACT} Variant {number}.")
@@ -278,11 +319,11 @@ def test_people_add_list_show_and_forget(rig, store):
     assert omk("list") == "No memories.\n"
     id_ = omk("add", FACT, "--source", "ferry.py:4-6").strip()
     assert omk("add", FACT, "--source", f"{rig.project}/ferry.py:4-6").strip() == id_
-    assert omk("list") == f"{id_}  fresh      ferry.py:4-6\n    {FACT}\n"
+    assert omk("list") == f"{id_}  fresh      ferry.py:4-6 (fare)\n    {FACT}\n"
     with pytest.raises(UsageError, match="past the end"):
         omk("add", FACT, "--source", "ferry.py:4-60")
     (rig.project / "ferry.py").write_text("")
-    assert "stale. ferry.py:4-6 has changed" in omk("show", id_[4:8])
+    assert "stale. ferry.py does not define fare" in omk("show", id_[4:8])
     assert json.loads(omk("list", "--json"))[0]["state"] == "stale"
     assert omk("forget", "--stale") == f"Forgot {id_}.\n"
     with pytest.raises(UsageError, match="No memory has"):

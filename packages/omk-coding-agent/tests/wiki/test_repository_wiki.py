@@ -218,3 +218,19 @@ async def test_a_coding_session_is_served_fresh_pages_and_git_sees_the_real_file
     fenced = [result.text.startswith("<untrusted_data") for result in results(rig)]
     assert fenced == [False, False, True, True, False, True]
     assert "gives two" not in sent(rig)
+
+
+async def test_a_command_shows_no_sealed_prose_and_memory_stays_closed_too(rig, built):
+    git(rig.project, "add", ".")
+    git(rig.project, "commit", "-m", "Add the wiki")
+    change_stop(rig)
+    rig.settings(memory={"enabled": True})
+    commands = ["cat */*/*.md", "grep -r gives .", "git log -p", "git status --short"]
+    looks = [[call("bash", command=command)] for command in commands]
+    async with rig.open([*looks, [call("read", path=".omk/memory/a.md")], "Done."]) as omk:
+        await omk.prompt("Go.")
+    assert "gives two" not in sent(rig)
+    _, searched, _, status, memory = (result.text for result in results(rig))
+    assert "gives one" in searched
+    assert status.split() == ["M", "app.py"]
+    assert "with recall" in memory

@@ -5,6 +5,7 @@ import hashlib
 import os
 from bisect import bisect_right
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
@@ -42,6 +43,18 @@ class SourceFile:
         anchor = Anchor(self.path, None, wanted.lines, _digest(text), len(text))
         copies = len(self._places(anchor, wanted.lines))
         return Anchor(self.path, None, wanted.lines, anchor.digest, anchor.size, copies)
+
+    def by_name(self, wanted: Anchor) -> Anchor:
+        """Lines that are one whole definition, as its symbol, which also notices it growing."""
+        if wanted.lines and not wanted.symbol and wanted.lines[1] < len(self._starts):
+            with suppress(AnchorError):  # no grammar for this file
+                text = self._bytes([wanted.lines]).strip()
+                for name in self._symbols if b"\n" in text else ():
+                    (first, last), *others = parts = self._defining(name)
+                    within = wanted.lines[0] <= first and last <= wanted.lines[1]
+                    if within and not others and self._bytes(parts).strip() == text:
+                        return Anchor(self.path, name)
+        return wanted
 
     def judge(self, anchor: Anchor) -> Span:
         try:

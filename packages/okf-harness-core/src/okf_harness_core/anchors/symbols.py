@@ -108,7 +108,8 @@ def _tools(grammar: Grammar) -> tuple[Parser, Query]:
     try:
         module = import_module(f"tree_sitter_{grammar.package}")
     except ImportError:
-        message = f"Symbols in {grammar.package} need the extra okf-harness-core[languages]."
+        advice = "Install okfh again with it, as its README says."
+        message = f"Symbols in {grammar.package} need the extra `languages`. {advice}"
         raise AnchorError("ANCHOR_UNREADABLE", message) from None
     language = Language(getattr(module, grammar.entry)())
     patterns = f"[{grammar.types}] @type [{grammar.functions}] @code [{grammar.values}] @value"

@@ -51,7 +51,8 @@ def anchor_page(
             known = ", ".join(kept) or "none"
             raise AnchorError("ANCHOR_MISSING", f"{path} has no anchor {name}. It has: {known}.")
     for wanted in map(Anchor.parse, add):
-        made = SourceFile(repository, wanted.path.removeprefix("./")).bind(wanted)
+        code = SourceFile(repository, wanted.path.removeprefix("./"))
+        made = code.bind(code.by_name(wanted))
         kept[str(made)] = made
     spans = list(dict.fromkeys(_refreshed(repository, each, accept) for each in kept.values()))
 

@@ -39,7 +39,7 @@ class Source:
             if not bounds.reads_freely(self.real) or path.lower().startswith(".omk/"):
                 raise RefusedError(f"{wanted.path} is private, and cannot support a memory.")
             self.file = SourceFile(bounds.workspace, path)
-            self.anchor = self.file.bind(wanted)
+            self.anchor = self.file.bind(self.file.by_name(wanted))
         except AnchorError as error:
             raise RefusedError(error.message) from None
         except (OSError, ValueError):

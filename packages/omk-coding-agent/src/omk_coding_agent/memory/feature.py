@@ -1,6 +1,7 @@
 """Memory's two tools and its hooks. The wiki library is imported at the first prompt."""
 
 import os
+import re
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -8,10 +9,12 @@ from omk_agent_core.claims import Claim
 from omk_agent_core.events import MessageEnd
 from omk_agent_core.records import JsonObject
 from omk_agent_core.tools import Tool, ToolContext, ToolResult
-from omk_coding_agent.memory.record import MAX_ANCHORS, MAX_STATEMENT_CHARS, MemorySettings
+from omk_coding_agent.barriers import Barrier
+from omk_coding_agent.fence import fence_content, text_of
+from omk_coding_agent.memory.record import KEY, MAX_ANCHORS, MAX_STATEMENT_CHARS, MemorySettings
 from omk_coding_agent.memory.witness import Witness
 from omk_coding_agent.runner.extension import Extension
-from omk_coding_agent.runner.hook_events import BeforeAgentStart, Context
+from omk_coding_agent.runner.hook_events import BeforeAgentStart, Context, ToolResultEvent
 from omk_coding_agent.settings.places import Places
 from omk_coding_agent.tools.schema import arguments, string
 
@@ -41,6 +44,9 @@ _REMEMBER_ARGUMENTS = arguments(
 _RECALL = (
     "Search the notes kept from earlier sessions. Those that fit a prompt arrive by themselves."
 )
+_CLOSED = "Memories are read with recall, which serves only those that still hold."
+_SIGN_OF_A_PAGE = rf"\.omk/|mem-[0-9a-f]{{12}}|{KEY}"
+_SHOW_NO_PAGE = ("recall", "remember", "read", "write", "edit", "grep", "find", "ls", "update_todo")
 
 
 def attach(omk: Extension) -> None:
@@ -52,6 +58,8 @@ def attach(omk: Extension) -> None:
         options.trust_project or os.environ.get("OMK_TRUST_PROJECT") == "1"
     )
     places = Places.find(options.copy_of or omk.cwd, services.places.agent_dir)
+    folders = {each.project_dir / "memory" for each in (places, services.places)}
+    services.bounds.barriers.append(Barrier("read", folders, _CLOSED, commands=False))
 
     @cache
     def store() -> "Store":
@@ -79,7 +87,14 @@ def attach(omk: Extension) -> None:
             recall().begin(event.prompt)
 
     def show(event: Context) -> None:
-        event.messages = recall().shown(event.messages)
+        event.messages = recall().shown(event.messages, omk.conversation.model)
+
+    def screen(result: ToolResultEvent) -> None:
+        if result.tool_name not in _SHOW_NO_PAGE and re.search(
+            _SIGN_OF_A_PAGE, f"{result.input} {text_of(result.content)}"
+        ):
+            pages = (page for folder in folders for page in folder.rglob("*.md"))
+            result.content = fence_content("memory", result.content, pages)
 
     omk.register_tool(
         Tool(
@@ -95,3 +110,4 @@ def attach(omk: Extension) -> None:
     omk.on(BeforeAgentStart, begin)
     omk.on(MessageEnd, witness.note)
     omk.on(Context, show)
+    omk.on(ToolResultEvent, screen)

@@ -15,7 +15,10 @@ from omk_agent_core.messages import (
     ToolCall,
     ToolResultMessage,
     Usage,
+    UserMessage,
 )
+from omk_agent_core.models import Model
+from omk_agent_core.providers.dialect import dialect_of
 from omk_agent_core.tools import ToolResult
 from omk_coding_agent.memory.record import Memory
 from omk_coding_agent.memory.selection import choose, query_of, render
@@ -28,6 +31,10 @@ MAX_KEPT_RECALLS = 4
 """Earlier prompts keep theirs in place, which keeps a provider's cache, up to this many."""
 _RECHECK_SECONDS = 60
 _WITHDRAWN = "The memories that were here no longer hold, and are withdrawn."
+_NEW_TURN = (
+    AssistantMessage((Text("I have the notes."),), "omk", "omk", "memory", Usage(), "stop"),
+    UserMessage("Go on with my message above.", timestamp=0),
+)
 
 
 class Recall:
@@ -54,7 +61,7 @@ class Recall:
         text = f"Recalled {', '.join(ids)}." if ids else "No memory fits."
         return ToolResult.of(text, {"memories": ids})
 
-    def shown(self, messages: Sequence[Message]) -> Sequence[Message]:
+    def shown(self, messages: Sequence[Message], model: Model) -> Sequence[Message]:
         """The transcript as the model gets it."""
         self._kept = [kept for kept in self._kept if kept[0] in messages]
         if self._prompt is not None and messages:
@@ -63,7 +70,7 @@ class Recall:
         shown = list(messages)
         for before, *pair in self._kept:
             at = shown.index(before) + 1
-            shown[at:at] = pair
+            shown[at:at] = [*pair, *(_NEW_TURN if _turn_must_open_with_thinking(model) else ())]
         results = {at: ids for at, message in enumerate(shown) if (ids := _ids_in(message))}
         if not results:
             return messages
@@ -133,6 +140,12 @@ class Recall:
         if message not in self._said:
             self._said.add(message)
             self._ui.notify(message, "warning")
+
+
+def _turn_must_open_with_thinking(model: Model) -> bool:
+    """With a thinking budget, Claude refuses to go on from a call that it has not signed."""
+    is_claude = model.api == "anthropic-messages" or "claude" in model.id
+    return is_claude and model.reasoning and not dialect_of(model).adaptive_thinking
 
 
 def _ids_in(message: Message) -> tuple[str, ...]:

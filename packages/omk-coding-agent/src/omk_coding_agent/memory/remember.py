@@ -87,7 +87,8 @@ async def _escalate(ui: Ui, statement: str, rivals: Sequence[Memory]) -> str:
     if rivals:
         why = f"It may conflict with {', '.join(memory.id for memory in rivals)}."
         shown = "".join(f"\n  {m.id}: {m.statement}" for m in rivals[:_RIVALS_SHOWN])
-        options = [_DECLINE, _REPLACE, _BOTH]
+        # Replacing deletes them, so it is offered only for what the user can see.
+        options = [_DECLINE, *[_REPLACE] * (len(rivals) <= _RIVALS_SHOWN), _BOTH]
     else:
         why, shown, options = "It reads like a standing order.", "", [_DECLINE, _STORE]
     title = f"The model wants to remember: {statement}\n{why}{shown}"

@@ -62,6 +62,8 @@ def content_issues(corpus: Folder, redactor: Redactor) -> list[Issue]:
         issues += _file_issues(corpus.root, name, redactor)
     try:
         for issue in findings(corpus.check()):
+            if issue.code == "SYMLINK_SKIPPED":  # It is listed above, as a stray file.
+                continue
             # A finding may quote a link, and the link may be the secret.
             private = any(leaks(issue.message, redactor))
             message = f"{issue.path} has this problem." if private else issue.message

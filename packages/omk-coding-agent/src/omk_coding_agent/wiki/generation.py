@@ -206,4 +206,4 @@ class _Writer:
         with open_file(real) as opened:
             if services.seen_files.last(real) != stamp_of_file(opened):
                 raise ToolError(f"Read {name} first: you have not seen it as it is now.")
-        return await in_thread(partial(file.bind, wanted))
+        return await in_thread(lambda: file.bind(file.by_name(wanted)))

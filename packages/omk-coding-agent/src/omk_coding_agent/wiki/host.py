@@ -7,10 +7,12 @@ import anyio
 import anyio.to_thread
 
 from okf_harness_core import Folder, Workspace
-from omk_agent_core.messages import AssistantMessage, Text, ToolResultMessage
+from okf_harness_core.anchors.model import ANCHORS_KEY
+from omk_agent_core.messages import AssistantMessage, ToolResultMessage
 from omk_agent_core.paths import resolve_path
 from omk_agent_core.records import JsonObject
-from omk_coding_agent.fence import fence
+from omk_coding_agent.barriers import Barrier
+from omk_coding_agent.fence import fence_content, text_of
 from omk_coding_agent.runner import hook_events as on
 from omk_coding_agent.runner.events import Stop
 from omk_coding_agent.runner.extension import Extension
@@ -23,6 +25,7 @@ SERVED = "wikiServed"
 """The key, in a result's details, of the pages and sources that it served."""
 
 _SHOW_NO_FILE = ("write", "update_todo")
+_OBEY_BARRIERS = ("read", "edit", "grep", "find", "ls")
 
 
 class Prompt:
@@ -53,6 +56,7 @@ class Host:
         self.layout: closures.Layout
         """As of the last `refresh`."""
         self._sealed: frozenset[Path] = frozenset()
+        self._barriers: list[Barrier] = []
         self._refreshing = anyio.Lock()
 
     @property
@@ -65,7 +69,8 @@ class Host:
         async with self._refreshing:
             self.layout = layout = await anyio.to_thread.run_sync(closures.look, self.workspace)
             prompt, services = self.prompt, self.omk.services
-            services.bounds.barriers[:] = list(
+            others = [each for each in services.bounds.barriers if each not in self._barriers]
+            self._barriers = list(
                 closures.of_repository(layout, self.distrust, answering=prompt.answering)
                 if self.of_repository
                 else closures.of_workspace(
@@ -75,6 +80,7 @@ class Host:
                     ingesting=self.job == "ingest",
                 )
             )
+            services.bounds.barriers[:] = [*self._barriers, *others]
             if not self.of_repository and not layout.sealed <= self._sealed:
                 await services.shell.stop_jobs()
             self._sealed = layout.sealed
@@ -110,21 +116,23 @@ class Host:
             elif not self.omk.services.bounds.hides(path):
                 self.prompt.written.add(path)
 
-    def fence_result(self, result: on.ToolResultEvent) -> None:
+    async def fence_result(self, result: on.ToolResultEvent) -> None:
         """A page is data whichever tool shows it."""
-        if result.tool_name in _SHOW_NO_FILE or isinstance(result.content, str):
-            return
         name, args = result.tool_name, result.input
+        if name in _SHOW_NO_FILE:
+            return
         if name == "wiki_evidence" and not (result.is_error or result.details):
             return  # nothing was served, and the words on what is permitted are the host's own
-        # In a repository, a search or a command shows a page only along with its folder's name.
-        texts = [part.text for part in result.content if isinstance(part, Text)]
-        named = name != "read" and REPOSITORY_WIKI in "".join((str(args), *texts))
-        if named or self._reaches_pages(name, args):
-            result.content = [
-                Text(fence("wiki", part.text)) if isinstance(part, Text) else part
-                for part in result.content
-            ]
+        # In a repository, a search or a command shows a page along with its folder or its anchors.
+        said = f"{args} {text_of(result.content)}"
+        named = name != "read" and (REPOSITORY_WIKI in said or ANCHORS_KEY in said)
+        if not (named or self._reaches_pages(name, args)):
+            return
+        closed: list[Path] = []
+        if self.of_repository and not (name in _OBEY_BARRIERS or name.startswith("wiki_")):
+            await self.refresh()
+            closed = list(filter(self.omk.services.bounds.hides, self.layout.pages.rglob("*.md")))
+        result.content = fence_content("wiki", result.content, closed)
 
     async def judge_answer(self, event: on.BeforeSettle) -> None:
         if not self.prompt.answering:
