@@ -1,7 +1,7 @@
 """Turns what a server says went wrong into a typed failure.
 
 Codes and statuses decide. Wording is read only where a provider offers nothing else: for an
-overflow, and for a bad key or an empty balance reported as an ordinary 400 or 403.
+overflow, and for a bad key, an empty balance or a lost call reported as an ordinary 400 or 403.
 """
 
 import json
@@ -36,6 +36,11 @@ _OVERFLOW_WORDING = (
 )
 _QUOTA_WORDING = r"credit balance|insufficient (balance|credits)|usage limit|spending limit"
 _AUTH_WORDING = r"(incorrect|invalid) api key|api key (not valid|expired)"
+# No request holds a result without its call, so it is the server that has lost track of one.
+_UNKNOWN_CALL_WORDING = (
+    r"(unknown|unexpected) \W?tool[_ ](call|use)[_ ]id|no tool call found for"
+    r"|tool[_ ](call|use)[_ ]id.{0,120}(not found|does not exist)"
+)
 # llama.cpp answers 500 to requests that can never succeed.
 _PERMANENT_WORDING = r"not supported|unsupported param|requires --jinja|failed to parse messages"
 
@@ -87,7 +92,7 @@ def reported_fault(
     message = _message(error)
     kind = _kind(status, codes, message)
     retryable = {"true": True, "false": False}.get(
-        headers.get("x-should-retry", ""), kind in TRANSIENT
+        headers.get("x-should-retry", ""), kind in (*TRANSIENT, "protocol")
     )
     wait = _retry_after_ms(headers, details)
     failure = Failure(kind, retryable and kind != "context_overflow", status, wait)
@@ -128,6 +133,8 @@ def _kind(status: int | None, codes: frozenset[str], message: str) -> FailureKin
         return by_code
     if status in (401, 403) or (status == 400 and says(_AUTH_WORDING)):
         return "auth"
+    if status in (400, None) and says(_UNKNOWN_CALL_WORDING):
+        return "protocol"
     if status == 529:
         return "overloaded"
     if status is None:
