@@ -283,3 +283,14 @@ async def test_a_violation_outlives_its_process_in_the_same_session_only(rig):
     assert (await verdict_of(rig, [], requiring("true"), continue_latest=True)).verdict == "pass"
     assert (await verdict_of(rig, [], settings, continue_latest=True)).verdict == "fail"
     assert (await verdict_of(rig, [], settings)).verdict == "pass"
+
+
+async def test_a_claim_about_a_check_that_never_ran_is_not_violated_by_another(rig):
+    facts = {"claim": "pytest", "exitCode": 0}
+    kind = {"kind": "observation", "observationKind": "evidence_receipt.v3", "scope": "attempt"}
+    claim = {"claimId": "c", "statement": "s", "requirement": "required"}
+    task = {"schemaVersion": "omk.run.v1", "taskId": "t", "goal": "g"}
+    claims = [claim | {"condition": kind | {"facts": facts}}]
+    rig.write_json("task.json", **task, createdAt="2026-03-01T10:00:00.000Z", claims=claims)
+    verdict = await verdict_of(rig, [], requiring("true", task=str(rig.agent_dir / "task.json")))
+    assert verdict.verdict == "inconclusive"

@@ -102,7 +102,7 @@ def _finding(claim: protocol.Claim, judged: protocol.ClaimEvaluation, seen: Seen
     for glob in subjects(claim.condition, PROTECTED):
         details += _first_few(seen.violations[glob])
     if not details and judged.result == "inconclusive":
-        details = ["it names no command or glob, so omk has nothing to observe"]
+        details = ["it names no `command` or `glob`, so omk has nothing to observe"]
     output = "\n".join(run.output for run in runs if run and judged.result != "satisfied")
     return Finding(
         claim_id=claim.claim_id,

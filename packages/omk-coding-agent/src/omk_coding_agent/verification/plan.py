@@ -99,6 +99,8 @@ def _narrowed(condition: protocol.Condition) -> protocol.Condition:
         case protocol.NotCondition():
             return protocol.NotCondition(condition=_narrowed(condition.condition))
     name = SUBJECT_FACT.get(condition.observation_kind)
+    if name == "command" and name not in condition.facts:
+        name = "claim"  # it picks out a check, but may be prose, and so is never run
     if name is None or name not in condition.facts:
         return condition
     where = condition.where if isinstance(condition, protocol.SelectCondition) else {}
