@@ -70,7 +70,7 @@ def mcp(workspace: str | None, as_json: bool) -> int:
         found = Workspace.find() if workspace is None else Workspace(workspace)
         found.config()
         if not find_spec("mcp"):
-            hint = "Install okf-harness-cli with its extra: okf-harness-cli[mcp]"
+            hint = "Install okfh again with its mcp extra, as its README says."
             raise OkfError("MCP_SDK_MISSING", "okfh mcp needs the MCP SDK.", hint=hint)
     except OkfError as error:
         return Envelope("mcp", as_json, workspace=None).fail(error)

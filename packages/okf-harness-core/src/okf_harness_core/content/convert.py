@@ -54,7 +54,7 @@ def convert(data: bytes, format: Format, mime: str | None) -> Converted:
         raise OkfError(
             "CONVERTER_MISSING",
             f"Reading PDF, Word and HTML needs {error.name}, which is not installed.",
-            hint="Install okfh again with its convert extra: okf-harness-cli[convert]",
+            hint="Install okfh again with its convert extra, as its README says.",
         ) from None
     except Exception as error:  # Each parser has errors of its own for a damaged or locked file.
         return Converted(format, lack=f"cannot be read as {format}: {str(error).rstrip('.')}")
