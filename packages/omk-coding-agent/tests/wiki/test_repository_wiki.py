@@ -128,6 +128,8 @@ async def test_an_interrupted_wiki_is_not_trusted_until_a_person_vouches_for_it(
     with (corpus.root / "quickstart.md").open("a") as file:
         file.write("More.\n")
     assert await codes(corpus) == {"WIKI_UNFINISHED"}
+    await run(rig, "build", ["Done."])
+    assert "was cut short" in sent(rig)
 
 
 async def test_a_build_that_fails_before_it_writes_leaves_a_finished_wiki_trusted(rig, built):

@@ -49,6 +49,7 @@ _PROMPTS = {
     "changed. wiki_check lists them. Write each anew with wiki_page, or remove it if its subject "
     f"is gone. {_HOW}",
 }
+_RESUMED = "An earlier run was cut short, so the pages that exist may cover only part of the work."
 
 
 class Generated(Record, frozen=True):
@@ -96,7 +97,8 @@ async def generate(
             pages = await in_thread(corpus.pages)
             return [*listed(issues), *(_briefing(page) for page in pages if page.seal)]
 
-        prompt = f"{_PROMPTS[command]}\n\n{wishes}".strip()
+        resumed = _RESUMED if before and before.status == "interrupted" else ""
+        prompt = "\n\n".join(filter(None, (_PROMPTS[command], resumed, wishes)))
         result = await work_until_accepted(host, command, prompt, writer.tools(), problems)
         if not result.exit_code:
             write_last_update(corpus.root, LastUpdate("complete", head, command))
