@@ -243,6 +243,14 @@ async def test_a_branch_that_is_left_is_summarised_also_from_behind_a_compaction
     assert "the parser" in sent(side_requests(rig)[-1])
 
 
+async def test_a_branch_summary_is_sized_by_its_own_setting(rig):
+    rig.settings(branchSummary={"reserveTokens": 1000})
+    async with rig.open(script()) as omk:
+        await chat(omk, "First.", "Second.")
+        await navigate(omk, list(omk.conversation.session.prompts())[1], summarize=True)
+    assert side_requests(rig)[-1].max_tokens == 400
+
+
 async def test_compacted_entries_leave_memory_and_can_still_be_read(rig):
     (rig.project / "a").write_text("UNIQUE-TEXT " * 50)
     async with rig.open(script(call("read", path="a"), call("ls"), "one")) as omk:

@@ -13,6 +13,7 @@ from omk_agent_core.records import JsonObject
 from omk_coding_agent.compaction.cut import find_cut, is_prompt, splits_turn
 from omk_coding_agent.compaction.rulebook import Rulebook
 from omk_coding_agent.compaction.rules import rules_block, without_rules, without_rules_block
+from omk_coding_agent.compaction.settings import BranchSummarySettings
 from omk_coding_agent.compaction.summariser import (
     TURN_OPENING,
     WHOLE,
@@ -131,12 +132,14 @@ class SessionCompactor:
             return
         span = _Span(live_entries(self._runtime.conversation.session, reversed(move.left_behind)))
         span.summarised = span.kept
+        own = self._runtime.services.settings.section("branchSummary", BranchSummarySettings)
+        sizes = replace(self._settings, reserve_tokens=own.reserve_tokens)
         self.running = True
         try:
             narrative = await self._summariser(move.custom_instructions).summarise(
                 messages_of(span.summarised),
                 WHOLE,
-                self._settings.summary_tokens(self._window) // 2,
+                sizes.summary_tokens(self._window) // 2,
                 span.narrative,
             )
         finally:

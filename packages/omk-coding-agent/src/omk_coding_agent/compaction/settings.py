@@ -4,6 +4,10 @@ from omk_agent_core.records import Record
 from omk_coding_agent.settings.schema import Count
 
 
+class BranchSummarySettings(Record, frozen=True):
+    reserve_tokens: Count = 16_384
+
+
 class CompactionSettings(Record, frozen=True):
     enabled: bool = True
     model: str | None = None
