@@ -236,6 +236,16 @@ def test_on_a_full_disk_no_call_starts_and_the_run_ends_as_a_persistence_failure
     assert events(session.path) == ["run_started", "run_finished"] * 2
 
 
+def test_closing_does_not_repeat_the_failure_that_ended_the_run(session):
+    recorder = recording(session, PROMPT)
+    with full_disk():
+        with pytest.raises(WriteError):
+            feed(recorder, reply("done"))
+        assert recorder.finish().kind == "persistence"
+        recorder.close()
+    assert texts(resumed(session.path).session)[0] == "go"
+
+
 def test_recovery_on_a_full_disk_gives_a_whole_session_and_keeps_its_evidence(session):
     path = crashed(session, *BATCH)
     with full_disk():

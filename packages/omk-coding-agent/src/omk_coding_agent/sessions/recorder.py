@@ -71,6 +71,7 @@ class Recorder:
         self._writers: set[str] = set()
         """The calls that started and can have side effects. They may outlive their attempt."""
         self._recovery_failure: WriteError | None = None
+        self._reported: str | None = None
         self._runs: RunJournal | None = None
         self._calls: CallsJournal | None = None
         if session.path is None:
@@ -146,7 +147,9 @@ class Recorder:
         failure = take_all(self.session.sync, self._journal_start)
         if not failure and self._calls:
             failure = take_all(self._calls.discard)
-        if failure := attempt.failure or failure:
+        failure = attempt.failure or failure
+        self._reported = str(failure) if failure else None
+        if failure:
             cause = Cause("persistence.append_failed", str(failure))
         elif cause is None and attempt.cause is COMPLETED:
             cause = next(iter(attempt.unsettled.values()), None)
@@ -168,12 +171,16 @@ class Recorder:
         return termination
 
     def close(self) -> None:
-        """Close the journals and the session."""
+        """Close the journals and the session. A failure that `finish` gave is not raised again."""
         if self._runs and self._calls:
             take_all(self._runs.sync)
             self._runs.close()
             self._calls.close()
-        self.session.close()
+        try:
+            self.session.close()
+        except WriteError as error:
+            if str(error) != self._reported:
+                raise
 
     def _agent_started(self) -> None:
         if self._calls and self._recovery_failure:
