@@ -67,6 +67,25 @@ def test_every_line_gets_one_response_in_order_and_only_lf_ends_a_line(rig):
     assert (done.returncode, records[-1]["type"]) == (0, "prompt_settled")
 
 
+def test_a_failed_response_has_a_termination_unless_the_command_was_wrong(rig):
+    lines = [
+        {"type": "set_model", "provider": "nobody", "modelId": "m"},
+        {"type": "steer", "message": " "},
+        {"type": "compact"},
+    ]
+    done = rig.run("--mode", "rpc", stdin="\n".join(map(json.dumps, lines)))
+    kinds = [each.get("termination", {}).get("kind") for each in json_lines(done.stdout)]
+    assert kinds == ["configuration", None, "compaction"]
+
+
+def test_an_id_of_any_depth_gets_a_response(rig):
+    depths = [32, 33, *range(960, 1000), 100_000]
+    lines = [f'{{"type":"abort","id":{"[" * depth}{"]" * depth}}}' for depth in depths]
+    done = rig.run("--mode", "rpc", stdin="\n".join(lines))
+    answered = [each["command"] for each in json_lines(done.stdout)]
+    assert (done.returncode, answered) == (0, ["abort"] + ["parse"] * (len(depths) - 1))
+
+
 def test_a_run_is_steered_followed_up_and_aborted(rig):
     server = rig.serve([{"text": "1", "hold": 0.3}, {"text": "2"}, {"text": "3", "hold": 30}])
     rpc = Rpc(rig)

@@ -16,6 +16,7 @@ from omk_coding_agent.runner.ui import Ui
 from omk_coding_agent.storage import decode_object
 
 MAX_LINE_BYTES = 64 * 2**20
+MAX_ECHO_DEPTH = 32
 
 
 class Client(Ui):
@@ -114,7 +115,12 @@ class Client(Ui):
             return f"The line is longer than {MAX_LINE_BYTES // 2**20} MiB."
         if not line.strip():
             return None
-        return decode_object(line.removeprefix(b"\xef\xbb\xbf")) or "The line is no JSON command."
+        if not (record := decode_object(line.removeprefix(b"\xef\xbb\xbf"))):
+            return "The line is no JSON command."
+        # Both are echoed, and what could just be read may be too deep to write.
+        if any(_nests(record.get(key), MAX_ECHO_DEPTH) for key in ("id", "type")):
+            return f"The id or type is nested more than {MAX_ECHO_DEPTH} levels deep."
+        return record
 
     def _received(self, record: JsonObject | str) -> None:
         # An answer does not wait behind commands, one of which may be waiting for it.
@@ -130,6 +136,13 @@ class Client(Ui):
             if not dialog.done():
                 dialog.set_result({})
         self.commands.put_nowait(None)
+
+
+def _nests(value: object, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    members = value.values() if isinstance(value, dict) else value
+    return not levels or any(_nests(member, levels - 1) for member in members)
 
 
 def _text(answer: JsonObject) -> str | None:

@@ -1,6 +1,7 @@
 """Takes commands in order, and gives each exactly one response."""
 
 import inspect
+import os
 from typing import Any, get_type_hints
 
 import anyio
@@ -8,9 +9,13 @@ import msgspec
 
 from omk_agent_core.hooks import awaited
 from omk_agent_core.records import JsonObject, Record
+from omk_coding_agent.compaction.summariser import CompactionError
 from omk_coding_agent.frontends.rpc.client import Client
 from omk_coding_agent.frontends.rpc.commands import Commands, Turn
 from omk_coding_agent.runner.runtime import Runtime
+from omk_coding_agent.sessions.termination import Cause, classify
+from omk_coding_agent.settings.files import ConfigError, UsageError
+from omk_coding_agent.storage import WriteError
 
 
 class Server:
@@ -53,7 +58,27 @@ class Server:
         except Exception as error:
             if answered:
                 self._client.notify(str(error), "error")
-            answer(success=False, error=str(error) or type(error).__name__)
+            message = str(error) or type(error).__name__
+            answer(success=False, error=message, **self._explained(error, message))
+
+    def _explained(self, error: Exception, message: str) -> JsonObject:
+        """A `termination`, unless the mistake lies in the command itself."""
+        if isinstance(error, CompactionError):
+            code = error.code
+        elif isinstance(error, WriteError):
+            code = "persistence.append_failed"
+        elif isinstance(error, ConfigError) and not isinstance(error, UsageError):
+            code = "configuration.invalid"
+        else:
+            return {}
+        termination = classify(
+            Cause(code, message),
+            session_id=self._runtime.conversation.session.id,
+            run_id=f"command-{os.urandom(8).hex()}",
+            side_effects="possible" if isinstance(error, WriteError) else "none",
+            redactor=self._runtime.services.redactor,
+        )
+        return {"termination": termination}
 
     def _respond(self, command: JsonObject, **outcome: object) -> None:
         echo = {"id": command["id"]} if "id" in command else {}
