@@ -15,6 +15,8 @@ OBLIGATIONS = [
     "keep to the user's order",
     "do not go on to the next step",
     "List every file that you changed",
+    "Look over your changes before you reply",
+    "If the command itself fails",
     "Do not widen the job",
     "ask only what the user alone can know",
     "offering to investigate, not to repair",

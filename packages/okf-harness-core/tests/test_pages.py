@@ -292,3 +292,10 @@ def test_a_linked_page_or_folder_is_reported_as_left_out(wiki, tmp_path_factory)
     for found in (wiki.findings(), wiki.search("heron").warnings, wiki.evidence("heron").warnings):
         assert codes(found) == ["SYMLINK_SKIPPED"] * 2
     assert wiki.found("heron") == []
+
+
+def test_folders_nested_past_the_limit_are_reported_and_left_out(wiki):
+    wiki.page("d/" * 64 + "within", "heron")
+    wiki.file("d/" * 65 + "past.md", "---\ntype: Topic\n---\nheron")
+    assert codes(wiki.findings()) == ["WORKSPACE_READ_FAILED"]
+    assert wiki.found("heron") == ["d/" * 64 + "within"]

@@ -28,6 +28,7 @@ def test_a_damaged_source_seals_all_that_rests_on_it_at_any_distance(wiki, damag
         "t/footnote": ("Claim.[^1]\n\n[^1]: [t](third.md)", ""),
         "t/dotted": ("", f"okfh.sources: [{source}]"),
         "t/entries": ("", f"okfh:\n  sources:\n    - id: {source}"),
+        "t/by-concept": ("", "sources: [references/r]"),
         "t/bracketed": ("A claim [../references/r.md].", ""),
         "t/quoted": ("From “references/r.md”.", ""),
         "t/raw-inline": ("See [the copy](../../raw/sources/s1.md).", ""),

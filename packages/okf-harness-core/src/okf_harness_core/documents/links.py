@@ -35,6 +35,8 @@ def _candidates(kind: LinkKind, target: str, folder: str, prefix: str) -> tuple[
     else:
         # A file can really be called 100%25.md or what?.md, so the spelling counts too.
         names = [unquote(target.partition("?")[0]), target]
+        if kind == "field" and "/" in target and not target.endswith(".md"):
+            names.append(f"{target}.md")  # A concept's ID, which is what replies call a page.
     paths = [path for name in dict.fromkeys(names) for path in _paths(kind, name, folder, prefix)]
     return tuple(dict.fromkeys(unicodedata.normalize("NFC", path) for path in paths))
 

@@ -13,6 +13,8 @@ from okf_harness_core.documents.page import Link
 UNTRUSTED = -1
 """The stamp of a file that must be read to be known. No hash is ever -1."""
 
+MAX_FOLDER_DEPTH = 64
+
 _SECOND = 1_000_000_000
 
 
@@ -72,6 +74,9 @@ class Tree:
                 if not name.isascii() and (shown := _printable(name)) != name:
                     self.failures[prefix + shown] = "its name is not UTF-8"
                 elif entry.is_dir(follow_symlinks=False):
+                    if prefix.count("/") >= MAX_FOLDER_DEPTH:
+                        self.failures[prefix + name] = f"it is over {MAX_FOLDER_DEPTH} folders deep"
+                        continue
                     folders.append(f"{prefix}{name}/")
                     self.folders.add(prefix + name)
                 elif not name.endswith(suffix):

@@ -8,6 +8,7 @@ from okf_harness_core.documents.parse import parse_page
 from okf_harness_core.errors import OkfError
 from okf_harness_core.files import inside
 from okf_harness_core.index.entries import MAX_PAGE_BYTES
+from okf_harness_core.index.sweep import MAX_FOLDER_DEPTH
 from okf_harness_core.keeping.journal import Write, carry_out, is_wiki_path
 from okf_harness_core.keeping.results import Edit
 from okf_harness_core.reading.wiki import Wiki
@@ -65,6 +66,8 @@ class Draft:
             len(name.encode()) > _MAX_NAME_BYTES for name in path.split("/")
         ):
             return "is not a name that a file of the wiki can have"
+        if path.count("/") > MAX_FOLDER_DEPTH:
+            return f"is over {MAX_FOLDER_DEPTH} folders deep"
         if os.path.lexists(self.folder / path):
             return "exists already"
         for parent in Path(path).parents[:-1]:
