@@ -117,3 +117,17 @@ def test_a_task_file_needs_no_message(rig):
     done = rig.run("-p", "--task", "task.json")
     assert (done.returncode, "tests satisfied" in done.stderr) == (0, True)
     assert "Find the answer" in json.dumps(server.requests[0].body["messages"][1])
+
+
+def test_a_fact_of_the_wrong_type_is_refused_and_cannot_pass_by_never_matching(rig):
+    failed = {"kind": "observation", "observationKind": "evidence_receipt.v3", "scope": "attempt"}
+    failed["facts"] = {"command": "false", "exitCode": "1"}
+    claim = {"claimId": "tests", "statement": "No failure", "requirement": "required"}
+    task = {"schemaVersion": "omk.run.v1", "taskId": "t", "goal": "Mend it"}
+    task["createdAt"] = "2026-01-01T00:00:00.000Z"
+    task["claims"] = [claim | {"condition": {"kind": "not", "condition": failed}}]
+    (rig.project / "task.json").write_text(json.dumps(task))
+    server = rig.serve([DONE])
+    done = rig.run("-p", "--task", "task.json")
+    assert (done.returncode, server.requests) == (1, [])
+    assert "claim tests: exitCode: Expected `float | null`, got `str`" in done.stderr

@@ -4,17 +4,22 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import omk_protocol as protocol
 from omk_agent_core.records import Record
 from omk_coding_agent.runner.ports.verifier import Requirements
-from omk_coding_agent.settings.files import ConfigError, UsageError, read_json
+from omk_coding_agent.settings.files import ConfigError, UsageError, convert, read_json
 from omk_coding_agent.verification.protected import Protected
 
 RECEIPT = "evidence_receipt.v3"
 PROTECTED = "protected_files"
 SUBJECT_FACT = {RECEIPT: "command", PROTECTED: "glob"}
 """The kinds of observation that omk makes, and the fact that says what each is about."""
+_FACT_TYPES: dict[str, dict[str, Any]] = {
+    RECEIPT: {"exitCode": float | None, "durationMs": float, "timedOut": bool, "aborted": bool},
+    PROTECTED: {"changed": bool, "count": float},
+}
 DEFAULT_MAX_ROUNDS = 8
 DEFAULT_TIMEOUT_MS = 600_000
 _GOAL_CHARS = 200
@@ -174,7 +179,25 @@ def _read_task(path: Path) -> TaskFile:
             )
     except protocol.ProtocolError as error:
         raise ConfigError(f"{path}: {error}.") from None
+    for claim in task.claims:
+        _check_types(claim.condition, f"{path}: claim {claim.claim_id}")
     return TaskFile(path, task, waivers)
+
+
+def _check_types(condition: protocol.Condition, source: str) -> None:
+    """`"exitCode": "1"` never matches, so its claim would always fail or, negated, always pass."""
+    match condition:
+        case protocol.AllCondition() | protocol.AnyCondition():
+            for child in condition.conditions:
+                _check_types(child, source)
+        case protocol.NotCondition():
+            _check_types(condition.condition, source)
+        case _:
+            where = condition.where if isinstance(condition, protocol.SelectCondition) else {}
+            types = _FACT_TYPES.get(condition.observation_kind, {})
+            for name, value in (*where.items(), *condition.facts.items()):
+                if name in types:
+                    convert(value, types[name], f"{source}: {name}")
 
 
 def _in_force(
