@@ -2,8 +2,10 @@ import json
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from bench.context import long_run, prose
+from omk_agent_core.messages import Text
 from omk_agent_core.providers import ScriptedProvider, call
 from omk_coding_agent.context.cache import ExtractCache
 
@@ -72,6 +74,20 @@ async def test_the_model_follows_a_pointer_and_a_resumed_session_sends_the_same_
         await omk.prompt("More.")
     after = rig.model.requests[0].messages[: len(before)]
     assert [message.content for message in after] == [message.content for message in before]
+
+
+async def test_what_an_extension_made_of_the_context_stands(rig):
+    (rig.project / "a").write_text(prose(random.Random(0), 9000))
+
+    def censor(context):
+        first = [replace(each, content=(Text("x " * 900),)) for each in context.messages[2:3]]
+        context.messages = [*context.messages[:2], *first, *context.messages[3:]]
+
+    reads = [call("read", path="a", offset=number) for number in range(1, 19)]
+    async with rig.open([*reads, "ok"], extensions=[lambda omk: omk.on("context", censor)]) as omk:
+        await omk.prompt("Read.")
+    sent = rig.model.requests[-1].messages
+    assert (sent[2].text, sent[4].text[:8]) == ("x " * 900, "<pointer")
 
 
 async def test_a_long_run_sends_half_the_tokens_and_mostly_repeats_its_prefix(tmp_path):

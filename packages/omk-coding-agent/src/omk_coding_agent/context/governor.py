@@ -60,8 +60,10 @@ class Governor:
         return self._view
 
     def shorten(self, context: on.Context) -> None:
-        if (view := self.view(context.messages)) and view.choices:
-            context.messages = view.shown.copy()
+        """A result that an extension rewrote is left alone: its pointer would undo that."""
+        if (view := self.view(self._runtime.conversation.messages)) and view.choices:
+            shorter = {id(view.messages[index]): view.shown[index] for index in view.choices}
+            context.messages = [shorter.get(id(each), each) for each in context.messages]
 
     def _tokens(self, needed: int | None) -> int:
         model = self._runtime.conversation.model
