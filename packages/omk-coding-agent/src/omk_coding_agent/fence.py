@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from omk_agent_core.messages import Image, Text
-from omk_coding_agent.workspace.disk import open_file
 
 _TAG = "untrusted_data"
 _NOTICE = (
@@ -51,7 +50,7 @@ def fence_content(
     That is for tracked files, which cannot be hidden from commands: git would commit the gap.
     """
     text = text_of(content)
-    shown = {line for page in closed for line in _prose(page) if line in text}
+    shown = {line for page in closed if page.is_file() for line in _prose(page) if line in text}
     for line in sorted(shown, key=len, reverse=True):
         text = text.replace(line, _WITHHELD)
     images = [part for part in content if isinstance(part, Image)]
@@ -61,7 +60,7 @@ def fence_content(
 def _prose(page: Path) -> list[str]:
     """Not its code blocks, nor very short lines: those stand in other files too."""
     text = ""
-    with suppress(OSError), open_file(page) as file:
+    with suppress(OSError), page.open("rb") as file:
         text = file.read(_LARGEST_PAGE).decode("utf-8-sig", "replace").replace("\r\n", "\n")
     if head := re.match(r"(?s)---\n.*?\n---\n", text):
         text = "\n".join([*re.findall("(?m)^description:(.*)", head[0]), text[head.end() :]])
