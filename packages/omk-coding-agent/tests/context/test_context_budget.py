@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from bench.context import long_run, prose
 from omk_agent_core.messages import Text
 from omk_agent_core.providers import ScriptedProvider, call
-from omk_coding_agent.context.cache import ExtractCache
+from omk_coding_agent.context.cache import ExtractCache, cache_path
 
 pytestmark = pytest.mark.anyio
 LONG = prose(random.Random(0), 40_000)
@@ -111,3 +111,13 @@ def test_the_cache_is_private_ignores_damage_and_writes_through_no_link(tmp_path
     linked["other"] = ()
     linked.save()
     assert path.read_bytes() == damaged
+
+
+def test_the_cache_can_be_moved_or_kept_in_memory(tmp_path, monkeypatch):
+    monkeypatch.delenv("OMK_CONTEXT_GOVERNOR_CACHE", raising=False)
+    monkeypatch.delenv("OMK_CONTEXT_GOVERNOR_CACHE_DIR", raising=False)
+    assert cache_path(tmp_path).parent == tmp_path / "cache/context-budget-v2"
+    monkeypatch.setenv("OMK_CONTEXT_GOVERNOR_CACHE_DIR", str(tmp_path / "moved"))
+    assert cache_path(tmp_path).parent == tmp_path.resolve() / "moved"
+    monkeypatch.setenv("OMK_CONTEXT_GOVERNOR_CACHE", "memory")
+    assert cache_path(tmp_path) is None

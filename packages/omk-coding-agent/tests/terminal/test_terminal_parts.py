@@ -154,6 +154,7 @@ def test_files_are_found_by_name_first_and_by_letters_last():
         ({"on_abort": False}, {}, "aborted", 1, False),
         ({}, {"CI": "true"}, "failed", 1, False),
         ({}, {"OMK_COMPLETION_SOUND": "0"}, "failed", 1, False),
+        ({"on_abort": False}, {}, "aborted", 1, False),
         ({"enabled": False}, {"OMK_COMPLETION_SOUND": "1"}, "aborted", 1, True),
     ],
 )
@@ -182,3 +183,9 @@ async def test_players_are_tried_in_order_without_secrets_and_then_the_bell(tmp_
 def test_the_changelog_that_is_shipped_is_the_repositorys():
     own, shipped = (Path(__file__).parents[4] / "CHANGELOG.md", Path(sound.__file__).parent)
     assert (shipped / own.name).read_bytes() == own.read_bytes(), f"Run: cp {own} {shipped}"
+
+
+@pytest.mark.parametrize(("release", "plays"), [("6.8.0", True), ("5.15-Microsoft-WSL2", False)])
+def test_wsl_has_only_the_bell(monkeypatch, release, plays):
+    monkeypatch.setattr(sound.platform, "release", lambda: release)
+    assert bool(sound.players()) is plays
