@@ -18,11 +18,14 @@ from omk_coding_agent.routing.classifier import classify
 from omk_coding_agent.routing.promotion import MIN_REPLAYS, Evidence, Row, decide, tally
 from omk_coding_agent.routing.weights import SHIPPED, load_weights
 
+HELD_OUT = ("everyday", "held_out")
 
-def report(prompts):
+
+def report(folder):
+    prompts = read_prompts(HERE / folder)
     totals = Counter(label for _, label in prompts)
     right = Counter(label for prompt, label in prompts if classify(prompt).task_class == label)
-    print("| Class | Right | Of |\n|---|---|---|")
+    print(f"\n| {folder} | Right | Of |\n|---|---|---|")
     for label, total in totals.items():
         print(f"| {label} | {right[label]} | {total} |")
     print(f"| all: {right.total() / len(prompts):.1%} | {right.total()} | {len(prompts)} |")
@@ -38,7 +41,8 @@ def replay(prompts, candidate):
     ]
 
 
-def gate(arguments, held_out):
+def gate(arguments):
+    held_out = [each for folder in HELD_OUT for each in read_prompts(HERE / folder)]
     candidate = load_weights(arguments.candidate)
     prompts = read_prompts(arguments.compare_on)
     rows = replay(prompts, candidate)
@@ -71,11 +75,11 @@ def main():
     arguments = parser.parse_args()
     if bool(arguments.candidate) != bool(arguments.compare_on):
         parser.error("--candidate and --compare-on go together")
-    held_out = read_prompts(HERE / "held_out")
     if arguments.candidate:
-        gate(arguments, held_out)
+        gate(arguments)
     else:
-        report(held_out)
+        for folder in HELD_OUT:
+            report(folder)
 
 
 if __name__ == "__main__":

@@ -24,10 +24,12 @@ from omk_coding_agent.routing.features import extract
 from omk_coding_agent.routing.text import is_unspaced, words_of
 from omk_coding_agent.routing.weights import ZERO, Weights
 
-INVERSE_PENALTY = 1.5
+INVERSE_PENALTY = 0.5
 WORDLESS_WEIGHT = 0.2
 """Each prompt is also learnt without its wording, as one in an unseen language would arrive."""
-SMALLEST_WEIGHT = 0.05
+THINNED_LEXICONS = 8
+"""And with half the cues gone. They were written from these prompts, so a fresh one holds fewer."""
+SMALLEST_WEIGHT = 0.04
 FOLDS = 5
 TASKLESS = ("trivial", FOLLOW_UP)
 TASKLESS_WEIGHT, VARIANT_WEIGHT = 0.5, 0.3
@@ -35,6 +37,7 @@ OPENINGS = "hey,|ok so|thanks! now|yo|hi!|quick one:|sorry,|ugh|cool.|hola,|пр
     "|"
 )
 CLOSINGS = "thx|thanks!|pls|lol|asap|when you get a sec|cheers|ok?|gracias|спасибо|谢谢".split("|")
+PASTES = ("```\ntotal = add(a, b)\n```", "```diff\n-a = 1\n+a = 2\n```", "return total;")
 
 
 def build_lexicon(prompts):
@@ -81,20 +84,30 @@ def with_variants(prompts):
         if "\n" not in prompt:
             opened = f"{chance.choice(OPENINGS)} {prompt}"
             closed = f"{prompt}, {chance.choice(CLOSINGS)}"
-            pasted = f"{prompt}\n```\ntotal = add(a, b)\n```"
+            pasted = "\n".join(chance.sample([prompt, chance.choice(PASTES)], 2))
             yield chance.choice([opened, opened, closed, pasted]), label, VARIANT_WEIGHT
 
 
+def row_of(prompt, lexicon):
+    features = extract(prompt, lexicon)
+    general = {f"g{name}": value for name, value in features.general.items()}
+    return general | {f"w{name}": features.wording_value for name in sorted(features.wording)}
+
+
 def fit(prompts):
-    lexicon = build_lexicon(prompts)
+    lexicon, chance = build_lexicon(prompts), random.Random(0)
+    cues = list(lexicon.concepts.items())
+    thinned = [
+        Lexicon(dict(chance.sample(cues, len(cues) // 2)), lexicon.lengths)
+        for _ in range(THINNED_LEXICONS)
+    ]
     rows, labels, importance = [], [], []
     for prompt, label, weight in with_variants(prompts):
-        features = extract(prompt, lexicon)
-        general = {f"g{name}": value for name, value in features.general.items()}
-        wording = {f"w{name}": features.wording_value for name in features.wording}
-        rows += [general | wording, general]
-        labels += [label, label]
-        importance += [weight, weight * WORDLESS_WEIGHT]
+        whole = row_of(prompt, lexicon)
+        wordless = {name: value for name, value in whole.items() if name[0] == "g"}
+        rows += [whole, row_of(prompt, chance.choice(thinned)), wordless]
+        labels += [label] * 3
+        importance += [weight, weight, weight * WORDLESS_WEIGHT]
     vectorizer = DictVectorizer()
     model = LogisticRegression(C=INVERSE_PENALTY, fit_intercept=False, max_iter=500)
     model.fit(vectorizer.fit_transform(rows), labels, sample_weight=importance)

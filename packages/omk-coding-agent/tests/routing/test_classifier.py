@@ -4,11 +4,12 @@ import unicodedata
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from omk_agent_core.records import to_wire
 from omk_coding_agent.routing.classifier import CLASSES, Signals, classify, pressure_bucket
 from omk_coding_agent.routing.features import extract
-from omk_coding_agent.routing.weights import load_weights
+from omk_coding_agent.routing.weights import ZERO, load_weights
 
 RUST_ERROR = "error[E0499]: cannot borrow `q` as mutable more than once\n --> src/q.rs:8:5\n"
 
@@ -111,3 +112,27 @@ def test_any_text_gets_one_verdict_from_a_bounded_number_of_features(text, times
     assert verdict == classify(prompt)
     assert 0 <= verdict.confidence <= 1
     assert len(extract(prompt, load_weights().lexicon).wording) < 1200
+
+
+@pytest.mark.parametrize("contenders", ["review or debug", "plan or review", "refactor or plan"])
+def test_a_close_call_between_hard_tasks_never_inherits_an_easy_one(contenders):
+    weights = load_weights()
+    hard = bytes(ZERO + 120 * (label in contenders) for label in weights.labels).hex()
+    torn = replace(weights, general={"cue:look": hard}, wording={})
+    verdict = classify("have a look", Signals(history=["trivial", "simple-edit"]), torn)
+    assert verdict.task_class in contenders
+    assert (verdict.inherited, verdict.confidence_band) == (False, "low")
+
+
+@pytest.mark.parametrize(
+    ("prompt", "second"),
+    [
+        ("fix the crash, then review the diff", "review"),
+        ("review the module; refactor what is bad", "refactor"),
+        ("write a parser, then add tests", None),
+        ("write a parser, don't refactor", None),
+    ],
+)
+def test_a_later_clause_that_asks_for_other_work_is_reported(prompt, second):
+    verdict = classify(prompt)
+    assert (verdict.compound_intent, verdict.second_clause_intent) == (bool(second), second)

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from omk_coding_agent.routing.classifier import CLASSES, classify
-from omk_coding_agent.routing.resolver import LADDER, Hint, rank, resolve
+from omk_coding_agent.routing.classifier import CLASSES, LADDER, classify
+from omk_coding_agent.routing.resolver import Hint, rank, resolve
 
 
 def verdict(task_class, band="high"):

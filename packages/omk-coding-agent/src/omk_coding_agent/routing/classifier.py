@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from math import exp
 from typing import Literal, TypeAlias, get_args
 
+from omk_agent_core.models import ThinkingLevel
 from omk_agent_core.records import Record
 from omk_coding_agent.routing.features import Features, extract
 from omk_coding_agent.routing.weights import Weights, load_weights
@@ -17,6 +18,16 @@ CLASSES: tuple[TaskClass, ...] = get_args(TaskClass)
 FOLLOW_UP = "follow-up"
 """The model's eighth label: "go on", "try again", "yes". It names no task of its own."""
 HISTORY = 8
+LADDER: tuple[ThinkingLevel, ...] = ("minimal", "low", "medium", "high", "xhigh", "max")
+CLASS_LEVELS: dict[TaskClass, ThinkingLevel] = {
+    "trivial": "minimal",
+    "simple-edit": "low",
+    "code-gen": "medium",
+    "debug": "high",
+    "refactor": "high",
+    "review": "high",
+    "plan": "xhigh",
+}
 
 _POINTS = 4
 """For one unit of log-odds."""
@@ -54,6 +65,9 @@ class Verdict(Record, frozen=True, kw_only=True):
     """The prompt is a follow-up, and takes the class of the task in hand."""
     reasons: list[str]
     suppressed_feature_ids: list[str]
+    compound_intent: bool
+    second_clause_intent: TaskClass | None
+    """The class of a later clause that asks for another kind of work than the first."""
     had_fence: bool
     had_diff: bool
 
@@ -79,13 +93,19 @@ def classify(
     in_hand = next((each for each in signals.history[:HISTORY] if each != "trivial"), None)
     names_no_task = follows_up or confidence < (0.7 if task_class == "trivial" else 0.2)
     inherited = False
-    if in_hand and names_no_task and len(prompt) <= _FOLLOW_UP_LENGTH:
+    if (
+        in_hand
+        and names_no_task
+        and len(prompt) <= _FOLLOW_UP_LENGTH
+        and (follows_up or _effort(in_hand) >= _effort(task_class))  # doubt never lowers the level
+    ):
         task_class, confidence, inherited, reasons = in_hand, 1.0, True, [FOLLOW_UP]
     elif known:
         reasons = _strongest(features, weights, task_class) + reasons
     else:
         task_class, fallback = _fall_back(len(prompt), signals.lane_type)
         reasons = [f"fallback:{fallback}"]
+    second = _second_intent(features, weights)
     return Verdict(
         task_class=task_class,
         scores=scores,
@@ -98,6 +118,8 @@ def classify(
         inherited=inherited,
         reasons=reasons,
         suppressed_feature_ids=[f"cue:{concept}" for concept in features.suppressed],
+        compound_intent=second is not None,
+        second_clause_intent=second,
         had_fence="fence" in features.shapes,
         had_diff="diff" in features.shapes,
     )
@@ -106,6 +128,18 @@ def classify(
 def pressure_bucket(tokens: int, window: int) -> Pressure:
     share = tokens / window
     return 3 if share >= 0.9 else 2 if share >= 0.75 else 1 if share >= 0.5 else 0
+
+
+def _effort(task_class: TaskClass) -> int:
+    return LADDER.index(CLASS_LEVELS[task_class])
+
+
+def _second_intent(features: Features, weights: Weights) -> TaskClass | None:
+    def favoured(action: str) -> TaskClass:
+        return max(CLASSES, key=lambda each: weights.weight(f"cue:{action}", each))
+
+    intents = list(dict.fromkeys(map(favoured, dict.fromkeys(features.requests))))
+    return intents[1] if len(intents) > 1 else None
 
 
 def _add_signals(scores: dict[TaskClass, float], signals: Signals) -> list[str]:
@@ -125,11 +159,10 @@ def _add_signals(scores: dict[TaskClass, float], signals: Signals) -> list[str]:
 
 def _strongest(features: Features, weights: Weights, task_class: TaskClass) -> list[str]:
     """The cues and shapes that speak most for the class."""
-    index = weights.labels.index(task_class)
     support = {
         name: weight
         for name in features.general
-        if name.startswith(("cue:", "has:")) and (weight := weights.weight(name, index)) > 0
+        if name.startswith(("cue:", "has:")) and (weight := weights.weight(name, task_class)) > 0
     }
     return sorted(support, key=lambda name: -support[name])[:4] or ["wording"]
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from omk_agent_core.records import Record
 from omk_coding_agent.routing.text import BREAK, is_unspaced
 
-_ACTIONS = frozenset("build add fix debug refactor move review look plan change rename".split())
-"""The concepts that a negation can cancel."""
+ACTIONS = frozenset("build add fix debug refactor move review look plan change rename".split())
+"""The concepts that ask for work. A negation can cancel them."""
 _NEGATION_REACH, _TRAILING_REACH = 24, 8
 _CLITICS = "وفبلاהובלש"
 """Arabic and Hebrew write these onto the front of the next word."""
@@ -62,6 +62,6 @@ def cancelled(cues: list[Cue], text: str) -> set[Cue]:
         for each in reached:
             if each.concept == "just":
                 break
-            if each.concept in _ACTIONS:
+            if each.concept in ACTIONS:
                 found.add(each)
     return found

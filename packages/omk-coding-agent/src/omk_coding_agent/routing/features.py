@@ -3,7 +3,7 @@
 from itertools import combinations, pairwise
 
 from omk_agent_core.records import Record
-from omk_coding_agent.routing.cues import Lexicon, cancelled
+from omk_coding_agent.routing.cues import ACTIONS, Cue, Lexicon, cancelled
 from omk_coding_agent.routing.text import BREAK, is_unspaced, read
 
 _MAX_WORDS, _MAX_UNSPACED, _MAX_PAIRED = 90, 170, 9
@@ -18,11 +18,13 @@ class Features(Record, frozen=True):
     shapes: list[str]
     suppressed: list[str]
     """The concepts that a negation cancelled."""
+    requests: list[str]
+    """The first action, then each one that opens a later clause."""
 
     @property
     def wording_value(self) -> float:
         """What each counts for, so that a long prompt does not outweigh its own cues."""
-        return float(7 / (len(self.wording) + 10) ** 0.5)
+        return float(14 / (len(self.wording) + 10) ** 0.5)
 
 
 def extract(prompt: str, lexicon: Lexicon) -> Features:
@@ -49,13 +51,28 @@ def extract(prompt: str, lexicon: Lexicon) -> Features:
         general[f"last:{kept[-1].concept}"] = 0.4
     if len(concepts) < 2:
         general[f"only:{''.join(concepts)}"] = 0.5
+    if "?" in text:
+        general |= {"question": 0.7} | {f"asked:{concept}": 0.4 for concept in concepts}
+    # People give the background first and the request last.
+    last_break = text.rstrip("|? ").rfind(BREAK)
     for cue in kept:
-        if cue.start == 0 or text[cue.start - 2] in "|?":
+        if _opens_clause(cue, text):
             general[f"opens:{cue.concept}"] = 0.5
+        if last_break > 0:
+            general[f"{'late' if cue.start > last_break else 'early'}:{cue.concept}"] = 0.5
+
+    actions = [cue for cue in kept if cue.concept in ACTIONS]
+    after_then = {second for first, second in pairwise(cues) if first.concept == "then"}
+    later = [cue for cue in actions[1:] if cue in after_then or _opens_clause(cue, text)]
+    requests = [cue.concept for cue in actions[:1] + later]
 
     for cue in dropped:
         text = text[: cue.start] + " " * (cue.end - cue.start) + text[cue.end :]
-    return Features(general, _wording(text.split()), reading.shapes, suppressed)
+    return Features(general, _wording(text.split()), reading.shapes, suppressed, requests)
+
+
+def _opens_clause(cue: Cue, text: str) -> bool:
+    return cue.start == 0 or text[cue.start - 2] in "|?"
 
 
 def _bounded(words: list[str]) -> list[str]:

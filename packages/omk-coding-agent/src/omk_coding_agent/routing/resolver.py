@@ -7,19 +7,9 @@ from msgspec import Meta
 
 from omk_agent_core.models import ThinkingLevel
 from omk_agent_core.records import Record
-from omk_coding_agent.routing.classifier import Verdict
-from omk_coding_agent.runner.task_kinds import Lane, TaskClass
+from omk_coding_agent.routing.classifier import CLASS_LEVELS, LADDER, Verdict
+from omk_coding_agent.runner.task_kinds import Lane
 
-LADDER: tuple[ThinkingLevel, ...] = ("minimal", "low", "medium", "high", "xhigh", "max")
-CLASS_LEVELS: dict[TaskClass, ThinkingLevel] = {
-    "trivial": "minimal",
-    "simple-edit": "low",
-    "code-gen": "medium",
-    "debug": "high",
-    "refactor": "high",
-    "review": "high",
-    "plan": "xhigh",
-}
 _LANE_STEPS: dict[Lane | None, int] = {"planner": 1, "security": 1, "explorer": -1}
 
 

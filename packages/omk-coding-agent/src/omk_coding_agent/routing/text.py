@@ -18,6 +18,7 @@ _ERROR = re.compile(
     r"|\bE(?:NO|CONN|ACCES|ADDR|PERM|TIMED|PIPE|RESOLVE)|\b(?:TS|CS|ORA-)\d{4}|Uncaught|Unhandled"
     r"|undefined reference|Caused by|exit (?:code|status) [1-9]|Sanitizer|BackOff|OOMKilled"
     r"|Errno|(?:Expected|Received): |^Error|x509|No such file|command not found|ermission denied"
+    r"|\[(?:emerg|error)\]|already in use|^Cannot [A-Za-z]|^Unable to|^CONFLICT|\*\*\* |EXC_BAD"
 )
 _PASTED_LINE = re.compile(
     r"(?P<diff>diff --git|@@ |--- [a/]|\+\+\+ |index \w+\.\.|\+|-(?:\S|  ))"

@@ -35,9 +35,9 @@ class Weights(Record, frozen=True):
                 totals[index] += (weight - ZERO) * value
         return {label: total * self.step for label, total in zip(self.labels, totals, strict=True)}
 
-    def weight(self, name: str, label_index: int) -> int:
+    def weight(self, name: str, label: str) -> int:
         row = self.general.get(name)
-        return bytes.fromhex(row)[label_index] - ZERO if row else 0
+        return bytes.fromhex(row)[self.labels.index(label)] - ZERO if row else 0
 
     def knows(self, features: Features) -> bool:
         """False for text that is like nothing that the model was fitted on."""
