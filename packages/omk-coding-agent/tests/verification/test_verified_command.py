@@ -119,9 +119,12 @@ def test_a_task_file_needs_no_message(rig):
     assert "Find the answer" in json.dumps(server.requests[0].body["messages"][1])
 
 
-def test_a_fact_of_the_wrong_type_is_refused_and_cannot_pass_by_never_matching(rig):
+@pytest.mark.parametrize(
+    ("fact", "said"), [({"exitCode": "1"}, "exitCode: Expected"), ({"exit": 1}, "exit is none of")]
+)
+def test_a_mistyped_fact_is_refused_and_cannot_pass_by_never_matching(rig, fact, said):
     failed = {"kind": "observation", "observationKind": "evidence_receipt.v3", "scope": "attempt"}
-    failed["facts"] = {"command": "false", "exitCode": "1"}
+    failed["facts"] = {"command": "false", **fact}
     claim = {"claimId": "tests", "statement": "No failure", "requirement": "required"}
     task = {"schemaVersion": "omk.run.v1", "taskId": "t", "goal": "Mend it"}
     task["createdAt"] = "2026-01-01T00:00:00.000Z"
@@ -130,4 +133,4 @@ def test_a_fact_of_the_wrong_type_is_refused_and_cannot_pass_by_never_matching(r
     server = rig.serve([DONE])
     done = rig.run("-p", "--task", "task.json")
     assert (done.returncode, server.requests) == (1, [])
-    assert "claim tests: exitCode: Expected `float | null`, got `str`" in done.stderr
+    assert f"claim tests: {said}" in done.stderr

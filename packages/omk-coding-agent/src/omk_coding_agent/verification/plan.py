@@ -17,8 +17,14 @@ PROTECTED = "protected_files"
 SUBJECT_FACT = {RECEIPT: "command", PROTECTED: "glob"}
 """The kinds of observation that omk makes, and the fact that says what each is about."""
 _FACT_TYPES: dict[str, dict[str, Any]] = {
-    RECEIPT: {"exitCode": float | None, "durationMs": float, "timedOut": bool, "aborted": bool},
-    PROTECTED: {"changed": bool, "count": float},
+    RECEIPT: {
+        **dict.fromkeys(("command", "claim", "executor", "fingerprint"), str),
+        "exitCode": float | None,
+        "durationMs": float,
+        "timedOut": bool,
+        "aborted": bool,
+    },
+    PROTECTED: {"glob": str, "changed": bool, "count": float, "fingerprint": str},
 }
 DEFAULT_MAX_ROUNDS = 8
 DEFAULT_TIMEOUT_MS = 600_000
@@ -192,12 +198,12 @@ def _check_types(condition: protocol.Condition, source: str) -> None:
                 _check_types(child, source)
         case protocol.NotCondition():
             _check_types(condition.condition, source)
-        case _:
+        case _ if types := _FACT_TYPES.get(condition.observation_kind):
             where = condition.where if isinstance(condition, protocol.SelectCondition) else {}
-            types = _FACT_TYPES.get(condition.observation_kind, {})
             for name, value in (*where.items(), *condition.facts.items()):
-                if name in types:
-                    convert(value, types[name], f"{source}: {name}")
+                if name not in types:
+                    raise ConfigError(f"{source}: {name} is none of the facts {', '.join(types)}.")
+                convert(value, types[name], f"{source}: {name}")
 
 
 def _in_force(
