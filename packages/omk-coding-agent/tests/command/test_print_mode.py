@@ -275,3 +275,12 @@ def test_a_system_prompt_that_is_not_utf8_is_sent_all_the_same(rig):
 def test_what_cannot_mean_what_it_says_starts_no_run(rig, words):
     server = rig.serve([HELLO])
     assert (rig.run(*words).returncode, server.requests) == (2, [])
+
+
+def test_ctrl_c_during_start_up_exits_130_without_a_traceback(rig, tmp_path):
+    (tmp_path / "click.py").write_text("raise KeyboardInterrupt")
+    (tmp_path / "later").mkdir()
+    (tmp_path / "later" / "anyio.py").write_text("raise KeyboardInterrupt")
+    for folder in (tmp_path, tmp_path / "later"):
+        done = rig.run("-p", "hi", env={"PYTHONPATH": str(folder)})
+        assert (done.returncode, "Traceback" in done.stderr) == (130, False)

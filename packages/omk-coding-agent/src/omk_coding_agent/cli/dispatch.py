@@ -41,6 +41,10 @@ def dispatch(arguments: list[str]) -> None:
     except OSError as error:
         say(f"omk: {error}")
         sys.exit(1)
+    except SystemExit as end:
+        if command is run and isinstance(end.__context__, click.Abort):
+            sys.exit(130)  # click gives 1 for Ctrl-C
+        raise
 
 
 def _load(name: str) -> click.Command:
