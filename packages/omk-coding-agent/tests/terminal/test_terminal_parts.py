@@ -154,7 +154,6 @@ def test_files_are_found_by_name_first_and_by_letters_last():
         ({"on_abort": False}, {}, "aborted", 1, False),
         ({}, {"CI": "true"}, "failed", 1, False),
         ({}, {"OMK_COMPLETION_SOUND": "0"}, "failed", 1, False),
-        ({"on_abort": False}, {}, "aborted", 1, False),
         ({"enabled": False}, {"OMK_COMPLETION_SOUND": "1"}, "aborted", 1, True),
     ],
 )
