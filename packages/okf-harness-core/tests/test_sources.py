@@ -276,3 +276,16 @@ def test_an_ingest_plan_matches_names_under_the_configured_root(workspace, add):
     plan = workspace.plan_ingest(source.id)
     assert [page.id for page in plan.candidate_concepts] == ["topics/cafe-menu", "entities/café"]
     assert plan.suggested_new_concept is None
+
+
+def test_a_copy_whose_manifest_row_cannot_be_written_does_not_stay(workspace, add, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patched:
+        patched.setattr("okf_harness_core.sources.register.append_rows", full)
+        with pytest.raises(OkfError, match="No space left"):
+            add("lost.md", "one")
+    kept = add("kept.md", "two")
+    assert [source.id for source in workspace.sources()] == [kept.id]
+    assert not list((workspace.root / "raw").rglob("*lost*"))
