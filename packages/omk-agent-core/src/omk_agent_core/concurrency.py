@@ -9,7 +9,7 @@ import os
 import threading
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import TypeVar
 
@@ -26,6 +26,26 @@ def spawn(coroutine: Coroutine[object, None, T]) -> asyncio.Task[T]:
     _tasks.add(task)
     task.add_done_callback(_tasks.discard)
     return task
+
+
+def call_in_task(loop: asyncio.AbstractEventLoop, act: Callable[[], object]) -> None:
+    """Call it now if this is a task of `loop`, and otherwise soon, unless the loop has closed.
+
+    anyio works in no other thread and, where sniffio is installed, in no plain callback either.
+    """
+    try:
+        task = asyncio.current_task()
+    except RuntimeError:
+        task = None
+    if task and task.get_loop() is loop:
+        act()
+        return
+
+    async def call() -> None:
+        act()
+
+    with suppress(RuntimeError):
+        loop.call_soon_threadsafe(lambda: spawn(call()))
 
 
 class Abort:

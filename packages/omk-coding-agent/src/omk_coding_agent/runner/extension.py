@@ -139,15 +139,20 @@ class Extension:
 
     def send_message(self, message: Message | str, *, delivery: Delivery | None = None) -> None:
         """Tell the model something. With a `delivery` it is queued, or starts a run if there is
-        none; without, it waits for the next prompt."""
+        none; without, it waits for the next prompt. Any thread may call it."""
         made, conversation = as_message(message, self.path), self.conversation
-        if delivery is None:
-            conversation.add(made)
-        elif self.runtime.run and not self.runtime.run.winding_down:
-            agent = conversation.agent
-            (agent.steer if delivery == "steer" else agent.follow_up)(made)
-        else:
-            self.runtime.send_later(made, delivery)
+
+        def send() -> None:
+            if delivery is None:
+                conversation.add(made)
+                self.ui.show_message(made)
+            elif self.runtime.run and not self.runtime.run.winding_down:
+                agent = conversation.agent
+                (agent.steer if delivery == "steer" else agent.follow_up)(made)
+            else:
+                self.runtime.send_later(made, delivery)
+
+        self.runtime.call(send)
 
     def send_user_message(self, text: str, *, delivery: Delivery = "followUp") -> None:
         self.send_message(UserMessage(text), delivery=delivery)

@@ -1,7 +1,8 @@
 """What a front end, or a program that uses the SDK, holds."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from typing import Literal, TypeAlias
 
 import anyio
@@ -9,6 +10,7 @@ from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
 from omk_agent_core.agent import Agent
+from omk_agent_core.concurrency import call_in_task
 from omk_agent_core.events import Event, MessageStart, ToolExecutionLateSettlement
 from omk_agent_core.hooks import awaited
 from omk_agent_core.messages import Image, Message, Text, UserMessage
@@ -65,6 +67,7 @@ class Runtime:
         self.run: PromptRun | None = None
         self.last_result: PromptResult | None = None
         self._tasks = tasks
+        self._loop = asyncio.get_running_loop()
         self._occupied: anyio.Event | None = None
         self._exclusive_work: anyio.CancelScope | None = None
         self._user_commands: set[anyio.Event] = set()
@@ -80,9 +83,21 @@ class Runtime:
         """Call a plain or async function with every event. Returns a function that unsubscribes."""
         return self.hooks.subscribe(listener)
 
+    def call(self, act: Callable[[], object]) -> None:
+        """Call it now or, from another thread or a plain callback, soon and in a task.
+
+        `spawn`, `abort` and `abort_bash` go through this, so they work from anywhere.
+        """
+        call_in_task(self._loop, act)
+
     def spawn(self, work: Callable[[], Coroutine[object, object, object]]) -> None:
         """Run something in the background. It is cancelled when the runtime closes."""
-        self._tasks.start_soon(work)
+
+        def start() -> None:
+            with suppress(RuntimeError):  # it has closed already
+                self._tasks.start_soon(work)
+
+        self.call(start)
 
     @property
     def busy(self) -> bool:
@@ -171,10 +186,13 @@ class Runtime:
         return texts
 
     def abort(self, cause: Cause = USER_ABORT) -> None:
-        if self.run:
-            self.run.abort(cause)
-        if self._exclusive_work:
-            self._exclusive_work.cancel()
+        def stop() -> None:
+            if self.run:
+                self.run.abort(cause)
+            if self._exclusive_work:
+                self._exclusive_work.cancel()
+
+        self.call(stop)
 
     async def wait_for_idle(self) -> None:
         while self._occupied or self._sent_later.count:
@@ -232,8 +250,8 @@ class Runtime:
         return result
 
     def abort_bash(self) -> None:
-        for stop in self._user_commands:
-            stop.set()
+        for stop in tuple(self._user_commands):
+            self.call(stop.set)
 
     async def _run_prompt(
         self, message: Message, on_accepted: Callable[[], object]

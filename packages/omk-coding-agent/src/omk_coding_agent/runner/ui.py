@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias
 
+from omk_agent_core.messages import Message
 from omk_coding_agent.permissions import Answer, Ask
 
 Renderer: TypeAlias = Callable[[Any, bool], object]
@@ -45,6 +46,9 @@ class Ui:
 
     def notify(self, message: str, kind: Literal["info", "warning", "error"] = "info") -> None:
         pass
+
+    def show_message(self, message: Message) -> None:
+        """One that an extension has added to the session, and that no event announces."""
 
     def set_status(self, key: str, text: str | None) -> None:
         pass
