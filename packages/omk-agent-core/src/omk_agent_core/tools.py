@@ -11,6 +11,8 @@ from omk_agent_core.records import JsonObject, Record
 
 running_call: ContextVar[str | None] = ContextVar("running_call", default=None)
 """The id of the call whose tool this code runs under, so that an approval can show that call."""
+running_tool: ContextVar[tuple[str, JsonObject] | None] = ContextVar("running_tool", default=None)
+"""That tool's name and arguments. A child agent's calls are in no event that its parent hears."""
 
 
 class ToolResult(Record, frozen=True):

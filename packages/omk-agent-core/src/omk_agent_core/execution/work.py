@@ -15,7 +15,7 @@ from omk_agent_core.execution.timer import Timer
 from omk_agent_core.listeners import Listeners
 from omk_agent_core.records import JsonObject
 from omk_agent_core.scheduling import conflicts
-from omk_agent_core.tools import Tool, ToolContext, ToolResult, running_call
+from omk_agent_core.tools import Tool, ToolContext, ToolResult, running_call, running_tool
 
 TEARDOWN_SECONDS = 0.25
 """How long work has to end after its timeout before it counts as unsettled."""
@@ -59,6 +59,7 @@ class Work:
 
     async def _run(self, tool: Tool, args: JsonObject, context: ToolContext) -> None:
         running_call.set(self.call_id)
+        running_tool.set((tool.name, args))
         timer = None
         if self.timeout_ms:
             timer = Timer(self.timeout_ms / 1000, lambda: self._interrupt("timeout"))
