@@ -54,8 +54,8 @@ class _RunCommand(click.Command):
 def run(words: Words, /, **flags: Any) -> None:
     options = options_from(flags, words.extension_flags)
     is_interactive = not (flags["print_mode"] or flags["mode"]) and os.isatty(0) and os.isatty(1)
-    if flags["best_of"] and (is_interactive or flags["mode"] == "rpc"):
-        raise click.UsageError("--best-of works with -p or --mode json.")
+    if flags["best_of"] and flags["mode"] == "rpc":
+        raise click.UsageError("--best-of does not work in rpc mode.")
     if flags["resume"] and not is_interactive:
         raise click.UsageError("--resume needs a terminal; use --continue or --session.")
     if flags["export"]:

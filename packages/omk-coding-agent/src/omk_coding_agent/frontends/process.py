@@ -33,7 +33,8 @@ def run_process(options: Options, ui: Ui, front_end: Callable[["Runtime"], Await
 
 
 class Process:
-    def __init__(self) -> None:
+    def __init__(self, before_forced_exit: Callable[[], None] = lambda: None) -> None:
+        self._before_forced_exit = before_forced_exit
         self.runtime: Runtime | None = None
         """The one to abort on a signal."""
         self._exit_code = 1
@@ -75,6 +76,7 @@ class Process:
     def _at_once(self, number: int, _frame: object) -> None:
         """This runs even while the event loop is held up."""
         if self._signalled:
+            self._before_forced_exit()
             os._exit(self._exit_code)  # the session is safe at any moment; jobs die with us
         self._signalled, self._exit_code = True, 128 + number
         signal.signal(signal.SIGALRM, self._at_once)
