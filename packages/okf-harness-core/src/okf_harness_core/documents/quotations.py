@@ -14,7 +14,8 @@ MIN_INLINE_WORDS = 4
 """Fewer words in quotation marks are usually a name or a term. Two ideographs count as one."""
 
 _OPTIONS = pyromark.Options.ENABLE_TABLES | pyromark.Options.ENABLE_OLD_FOOTNOTES
-_MAY_QUOTE = re.compile(r'^[ \t>*+\d.)-]*>|["“„«「『]|&(?:quot|ldquo);', re.MULTILINE)
+_OPENING_MARKS = '"“„«「『'
+_QUOTED_LINE = re.compile(r"\n[ \t*+\d.)-]*>")
 _QUOTED = re.compile(
     r'(?<![^\s(\[:,—–-])"(\S[^"]*)"|„([^„“”]+)[“”]|“([^“”]+)”|«([^«»]+)»|「([^「」]+)」|『([^『』]+)』'
 )
@@ -27,7 +28,7 @@ _CITATION = f"(?:{_LINK}|{_MARK}|{_SOURCE_ID.pattern})"
 _SIGNATURE = re.compile(r"(?:\A|\n|(?<=[.!?\"”»]) )(?:—|―|–|--|(?i:source):).{1,200}\Z")
 _LAST_CITATIONS = re.compile(rf"(?:(?:\([^()]*{_CITATION}[^()]*\)|{_CITATION})[\s.,;]*){{1,8}}\Z")
 _ASIDE = re.compile(r"\[!\w+\]|(?i:note|warning|tip|caution|important|todo|tl;dr|summary):")
-_INLINE = ("Emphasis", "Strong", "Image")
+_WITHIN_BLOCK = frozenset(("Emphasis", "Strong", "Image", "Link", "TableCell"))
 
 
 class _Block:
@@ -46,9 +47,15 @@ class _Block:
 
 def quotations(path: str, page: Page, conventions: Conventions) -> list[Quotation]:
     cites = page.source_id or page.mentions or page.links or "src_" in page.body
-    if not (cites and _MAY_QUOTE.search(page.body)):
+    if not (cites and _may_quote(page.body)):
         return []
     return list(_Reader(path, page, conventions).quotations())
+
+
+def _may_quote(body: str) -> bool:
+    """Every page is asked this, and one pattern for it all would be tried at each character."""
+    has_mark = any(mark in body for mark in (*_OPENING_MARKS, "&quot;", "&ldquo;"))
+    return has_mark or bool(_QUOTED_LINE.search(f"\n{body}"))
 
 
 class _Reader:
@@ -69,7 +76,7 @@ class _Reader:
             detail: Any
             kind, value = (event, None) if isinstance(event, str) else event.popitem()
             tag, detail = value.popitem() if isinstance(value, dict) else (value, None)
-            if kind in ("Start", "End") and tag not in (*_INLINE, "Link", "TableCell"):
+            if kind in ("Start", "End") and tag not in _WITHIN_BLOCK:
                 block, starts = None, kind == "Start"
                 if tag == "BlockQuote":
                     count += starts and not depth
@@ -137,7 +144,7 @@ class _Reader:
         texts[-1], signed = _SIGNATURE.subn("", texts[-1])
         texts = [text for text in map(_without_citations, texts) if text]
         if texts:
-            is_marked = texts[0][0] in '"“„«「『' and texts[-1].rstrip(".")[-1:] in '"”“»」』'
+            is_marked = texts[0][0] in _OPENING_MARKS and texts[-1].rstrip(".")[-1:] in '"”“»」』'
             yield from self._attributed(
                 inside[0].line,
                 texts,

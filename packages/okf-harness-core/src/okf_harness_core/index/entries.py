@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
 import msgspec
 
@@ -33,6 +34,9 @@ _TERMS = "terms (rowid, title, tags, description, path, label, body)"
 
 _encode = msgspec.msgpack.encode
 
+_Analysis: TypeAlias = tuple[str, list[str]]
+"""A concept's language, and the terms of each of its fields."""
+
 
 class Job(Record, frozen=True, array_like=True):
     """A file to read. `digest` is of the bytes that the index already holds for it."""
@@ -57,9 +61,35 @@ class Entries(Record, frozen=True):
     unchanged: set[str] = set()
     gone: set[str] = set()
 
+    def add(self, table: str, *rows: Sequence[object]) -> None:
+        self.rows.setdefault(table, []).extend(rows)
+
+
+class _Parsed(NamedTuple):
+    """Only a concept has prose to be found by."""
+
+    job: Job
+    digest: bytes | None
+    page: Page
+    prose: str | None = None
+
 
 def read_entries(batch: Batch) -> Entries:
+    """Each step takes the whole batch, so that what it looks up stays in the processor's cache."""
     entries = Entries()
+    files = list(_parse(batch, entries))
+    concepts = [(job, page, prose) for job, _, page, prose in files if prose is not None]
+    analyses = {job.id: _analyse(job, page, prose) for job, page, prose in concepts}
+    for job, page, _ in concepts:
+        if quoted := quotations(job.path, page, batch.conventions):
+            entries.add("quotations", (job.id, _encode(quoted)))
+    for job, digest, page, _ in files:
+        _add(entries, job, digest, page, analyses.get(job.id))
+    return entries
+
+
+def _parse(batch: Batch, entries: Entries) -> Iterator[_Parsed]:
+    """The files that need new rows. The others, and all anchors, go straight into `entries`."""
     folder = os.fsdecode(batch.folder)
     for job in batch.jobs:
         try:
@@ -70,30 +100,24 @@ def read_entries(batch: Batch) -> Entries:
             continue
         except OSError as error:
             job = msgspec.structs.replace(job, stamp=UNTRUSTED)
-            page = _unread(job, "WORKSPACE_READ_FAILED", f"cannot be read: {error.strerror}")
-            _add(entries, job, None, page, None)
+            yield _unread(job, "WORKSPACE_READ_FAILED", f"cannot be read: {error.strerror}")
             continue
         if data is None:
-            page = _unread(job, "PAGE_TOO_LARGE", f"is larger than {MAX_PAGE_BYTES >> 20} MiB")
-            _add(entries, job, None, page, None)
+            yield _unread(job, "PAGE_TOO_LARGE", f"is larger than {MAX_PAGE_BYTES >> 20} MiB")
         elif (digest := hashlib.sha256(data).digest()) == job.digest:
             entries.unchanged.add(job.path)
         else:
             page, prose = parse_page(job.path, data, batch.conventions)
-            is_concept = _is_concept(job.path, page, batch.conventions)
-            _add(entries, job, digest, page, prose if is_concept else None)
             for span in stated_anchors(page, data):
-                row = job.id, None if span.code else span.anchor.path, None, False, _encode(span)
-                entries.rows.setdefault("spans", []).append(row)
-            if is_concept and (quoted := quotations(job.path, page, batch.conventions)):
-                entries.rows.setdefault("quotations", []).append((job.id, _encode(quoted)))
-    return entries
+                path = None if span.code else span.anchor.path
+                entries.add("spans", (job.id, path, None, False, _encode(span)))
+            is_concept = _is_concept(job.path, page, batch.conventions)
+            yield _Parsed(job, digest, page, prose if is_concept else None)
 
 
-def _unread(job: Job, code: str, message: str) -> Page:
-    return Page(
-        Card(concept_id(job.path), frontmatter_ok=False), problems=(Problem(code, message),)
-    )
+def _unread(job: Job, code: str, message: str) -> _Parsed:
+    card = Card(concept_id(job.path), frontmatter_ok=False)
+    return _Parsed(job, None, Page(card, problems=(Problem(code, message),)))
 
 
 def _is_concept(path: str, page: Page, conventions: Conventions) -> bool:
@@ -106,22 +130,19 @@ def _is_concept(path: str, page: Page, conventions: Conventions) -> bool:
     return not conventions.skips_untyped or bool(page.problem("OKF_INVALID_FRONTMATTER"))
 
 
-def _add(entries: Entries, job: Job, digest: bytes | None, page: Page, prose: str | None) -> None:
-    """Only a concept has prose to be found by."""
-
-    def add(table: str, *rows: Sequence[object]) -> None:
-        entries.rows.setdefault(table, []).extend(rows)
-
-    id_, card = job.id, page.card
+def _add(
+    entries: Entries, job: Job, digest: bytes | None, page: Page, analysis: _Analysis | None
+) -> None:
+    add, id_, card = entries.add, job.id, page.card
     language, length = None, 0
-    if prose is not None:
-        language, columns = _analyse(job, page, prose)
+    if analysis:
+        language, columns = analysis
         length = columns[-1].count(" ") + 1
         add(_TERMS, (id_, *columns))
     type_ = fold(card.type) if card.type else None
     tags = "\n".join(["", *map(fold, card.tags), ""])
     details = type_, tags, job.label, language, length, card.stale_after
-    add("pages", (id_, job.path, job.stamp, digest, prose is not None, *details))
+    add("pages", (id_, job.path, job.stamp, digest, analysis is not None, *details))
     add("parses", (id_, _encode(card), " ".join(page.anchors), _encode(page)))
     if is_readme(job.path) and not card.type:
         return
@@ -138,7 +159,7 @@ def _add(entries: Entries, job: Job, digest: bytes | None, page: Page, prose: st
     add("links", *links)
 
 
-def _analyse(job: Job, page: Page, prose: str) -> tuple[str, list[str]]:
+def _analyse(job: Job, page: Page, prose: str) -> _Analysis:
     card, keys = page.card, page.frontmatter or {}
     declared = keys.get("lang") or keys.get("language")
     sample = f"{card.title} {card.description or ''} {prose[:_LANGUAGE_SAMPLE]}"

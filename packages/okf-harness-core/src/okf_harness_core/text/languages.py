@@ -4,6 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import Stemmer  # type: ignore[import-not-found]
@@ -65,7 +66,7 @@ def detect(text: str, declared: str | None = None) -> str:
     if declared and (language := _LATIN_LANGUAGES.get(declared.lower().partition("-")[0])):
         return language
     words = set(fold(text).split())
-    votes = Counter(name for word in _voters().keys() & words for name in _voters()[word])
+    votes = Counter(chain.from_iterable(filter(None, map(_voters().get, words))))
     best = max(_LATIN_LANGUAGES.values(), key=lambda name: votes.get(name, 0))
     return best if votes[best] >= max(2, len(words) / 25) else DEFAULT_LANGUAGE
 

@@ -27,6 +27,8 @@ _UNSPACED_SCRIPTS = ("THAI", "LAO", "KHMER", "MYANMAR")
 # a letter or digit, a mark, ideographic, unspaced, a joiner, and the suffix of C++ or C#.
 _TOKEN = re.compile(r"a[am]*(?:j{1,2}a[am]*)*(?:s{1,2}(?!a))?|i[im]*|u[um]*")
 _PART = re.compile(r"a[am]*")
+# Translating costs by the character, and most text has long stretches of ASCII, which need none.
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7f][^a-z]*")
 
 
 class Memo(dict[Key, str]):
@@ -78,7 +80,8 @@ def fold(text: str) -> str:
     """One spelling for all cases, accents, widths and Unicode normal forms of a text."""
     if text.isascii():
         return text.lower()
-    return unicodedata.normalize("NFKC", text).casefold().translate(_FOLDED)
+    text = unicodedata.normalize("NFKC", text).casefold()
+    return _BEYOND_ASCII.sub(lambda run: run[0].translate(_FOLDED), text)
 
 
 def tokens(folded: str) -> Iterator[tuple[TokenKind, str]]:
