@@ -136,6 +136,28 @@ def test_retracting_a_version_joins_those_on_either_side_of_it(wiki):
     assert [edge.ids for edge in wiki.open_revisions()] == [(one.id, three.id)]
 
 
+@pytest.mark.parametrize("stated", [False, True])
+def test_a_file_that_went_back_is_told_which_versions_to_retract(wiki, tmp_path, stated):
+    versions = []
+    for text in "1234":
+        revises = versions[-1].id if stated and versions else None
+        versions.append(added(wiki, "terms.txt", text, revises=revises))
+    one, two, three, four = (source.id for source in versions)
+    reverted, newest = tmp_path / "terms.txt", tmp_path / "newest.txt"
+    reverted.write_text("2")
+    newest.write_text("4")
+    reply = wiki.add_source(reverted)
+    (warning,) = reply.warnings
+    assert (reply.data.action, reply.data.source.id) == ("reused", two)
+    assert warning.code == "SOURCE_REVERTED"
+    assert f"(okfh source retract {three}; okfh source retract {four})" in warning.message
+    assert not wiki.add_sources([reverted, newest]).warnings
+    wiki.retract(three)
+    wiki.retract(four)
+    assert not wiki.add_source(reverted).warnings
+    assert [edge.ids for edge in wiki.open_revisions()] == [(one, two)]
+
+
 def test_a_retraction_can_be_undone_and_its_copy_may_go(wiki):
     source = added(wiki, "error.html", "503")
     page = wiki.page("a", "A heron.", rests_on(source))

@@ -29,6 +29,7 @@ from okf_harness_core.records import Notice, Record, Reply
 from okf_harness_core.sources.catalogue import Catalogue
 from okf_harness_core.sources.inputs import Input
 from okf_harness_core.sources.marker import holding_marker
+from okf_harness_core.sources.reverts import revert_notices
 from okf_harness_core.sources.statements import (
     require_revisable,
     retraction_notices,
@@ -117,7 +118,9 @@ class _Batch:
         if revises is not None:
             require_revisable(catalogue.sources, catalogue.ledger, revises, results[0].source.id)
         edges = self._new_revisions(revises)
-        warnings = retraction_notices(catalogue.ledger, (result.source for result in results))
+        added = [result.source for result in results]
+        warnings = retraction_notices(catalogue.ledger, added)
+        warnings += revert_notices(catalogue.sources, catalogue.ledger, added)
         warnings += (_put_back(config, source, copy) for source, copy in self._damaged.items())
         if self._staging:
             self._record(edges)
