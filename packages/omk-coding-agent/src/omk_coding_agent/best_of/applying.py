@@ -7,6 +7,7 @@ import anyio.to_thread
 
 from omk_coding_agent.best_of.attempts import Attempt
 from omk_coding_agent.best_of.copies import CopyError, bring_back_packages
+from omk_coding_agent.runner.hook_events import FilesChanged
 from omk_coding_agent.runner.runtime import Runtime
 from omk_coding_agent.sandbox.policy import within
 from omk_coding_agent.undo.history import Undo
@@ -46,7 +47,8 @@ async def apply(runtime: Runtime, attempt: Attempt, prompt: str) -> None:
                 left = _listed(late)
                 raise ApplyError(f"Only a part was applied, which omk undo reverses. Left: {left}")
         finally:
-            await history.settle()
+            if made := await history.settle():
+                await runtime.hooks.run(FilesChanged({each.path: each.kind for each in made}))
 
 
 def _require_a_clear_way(runtime: Runtime, attempt: Attempt) -> Restoration:

@@ -44,13 +44,7 @@ def setup(omk: Extension) -> None:
     @omk.on(PromptEnd)
     async def end(_: PromptEnd) -> None:
         if writers and (changes := await history().settle()):
-            event = FilesChanged(
-                {
-                    c.path: "changed" if c.old and c.new else "added" if c.new else "removed"
-                    for c in changes
-                }
-            )
-            await omk.runtime.hooks.run(event)
+            await omk.runtime.hooks.run(FilesChanged({each.path: each.kind for each in changes}))
 
     async def step(*, back: bool) -> str:
         async with omk.runtime.exclusive():

@@ -48,6 +48,10 @@ class Change(Record, frozen=True):
     ignored: bool
     """The fingerprint did not see it."""
 
+    @property
+    def kind(self) -> Literal["added", "changed", "removed"]:
+        return "changed" if self.old and self.new else "added" if self.new else "removed"
+
 
 def stamp_of(status: os.stat_result) -> str:
     size = 0 if stat.S_ISDIR(status.st_mode) else status.st_size
