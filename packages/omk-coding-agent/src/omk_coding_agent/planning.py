@@ -37,7 +37,7 @@ class _PlanMode:
         if recorded != was_on:
             self._take_effect(recorded)
         is_asked_for = event.reason == "startup" and self._omk.services.options.plan
-        if is_asked_for or (event.reason == "fork" and was_on):
+        if is_asked_for or (event.reason in ("fork", "new") and was_on):
             self._switch(True)
 
     def remind(self, event: BeforeAgentStart) -> None:

@@ -5,6 +5,7 @@ import pytest
 from omk_agent_core import Tool, ToolResult
 from omk_agent_core.claims import Claim
 from omk_agent_core.providers import call
+from omk_coding_agent.runner.navigation import new_session
 
 pytestmark = pytest.mark.anyio
 
@@ -57,6 +58,12 @@ async def test_a_command_runs_read_only_but_never_outside_the_sandbox(rig):
     looked, widened = (end.to_message().text for end in rig.emitted("tool_execution_end"))
     assert (looked.strip(), "Plan mode is on" in widened) == ("seen", True)
     assert not (rig.project / "a").exists()
+
+
+async def test_a_new_session_does_not_end_plan_mode(rig):
+    async with rig.open([], plan=True) as omk:
+        await new_session(omk)
+        assert omk.plan_mode
 
 
 async def test_a_resumed_session_is_still_in_plan_mode(rig):

@@ -58,6 +58,13 @@ def test_prose_fits_the_window(pieces):
     assert max(map(cell_len, render("".join(pieces))), default=0) <= 40
 
 
+def test_emphasis_may_span_lines_but_not_blocks():
+    assert render("- a **b\n  c** d\nand *e\n<div>f*\n*args\n\n**g\n- h**") == [
+        *("• a b", "  c d", "and e", "<div>f"),
+        *("*args", "", "**g", "• h**"),
+    ]
+
+
 def test_markdown_is_laid_out():
     source = (
         "\n# Title\n\n\nSome **bold**, `a*b*` and <b>a_b_c</b>, [here](http://x).\n"
@@ -83,7 +90,13 @@ def test_markdown_is_laid_out():
 
 @pytest.mark.parametrize(
     ("opening", "piece"),
-    [("", "- a\n"), ('```py\n"""\n', "a\n"), ("|a|\n|-|\n", "|b|\n"), ("", "word " * 10)],
+    [
+        ("", "- a\n"),
+        ('```py\n"""\n', "a\n"),
+        ("|a|\n|-|\n", "|b|\n"),
+        ("", "word " * 10),
+        ("", "*a\n"),
+    ],
 )
 def test_what_a_stream_holds_back_is_bounded(opening, piece):
     stream = MarkdownStream(Painter(colour=True))

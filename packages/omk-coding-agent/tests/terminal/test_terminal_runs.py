@@ -24,6 +24,21 @@ def setup(omk):
     model = ScriptedProvider([[Thinking("a private thought"), "Because."], refuse])
     omk.on("session_start", lambda _: setattr(omk.conversation.agent, "provider", model))
 """
+HELPER = """
+import threading, time
+
+def setup(omk):
+    def tell():
+        omk.send_message("From a thread")
+
+    def hang(_):
+        open("stuck", "w").close()
+        while True:
+            time.sleep(0.05)
+
+    omk.register_command("tell", lambda _: threading.Timer(0.1, tell).start(), "")
+    omk.register_command("hang", hang, "")
+"""
 
 
 def last_prompt(server):
@@ -231,3 +246,63 @@ def test_a_window_of_any_size_survives_a_picker(rig, start):
         omk.draw(5)
     omk.wait("mock/scripted")
     assert "Traceback" not in omk.raw
+
+
+def test_an_approval_shows_the_command_of_a_lane(rig, start):
+    lane = ("subagent", {"lanes": [{"id": "a", "task": "Look"}]})
+    rig.serve([calls(lane), calls(("bash", {"command": "true; git reset --hard"}))])
+    omk = start("go", until="Allow this?")
+    assert "$ true; git reset --hard" in omk.text
+    assert "subagent a: Look" in omk.text
+
+
+def test_a_prompt_waits_in_view_during_a_best_of_and_escape_takes_it_back(rig, start):
+    server = rig.serve([{"text": "Trying", "hold": 60}])
+    omk = start("--best-of", "2", "--verify", "true", "go", until="Attempt 1")
+    omk.wait(lambda: server.requests)
+    omk.send("later", "then: later")
+    omk.press(ESCAPE)
+    finish(omk, "Stopped.")
+    omk.wait("❯ later\n─")
+    assert (len(server.requests), omk.text.count("Stopped.")) == (1, 1)
+
+
+def test_a_thread_is_heard_a_skill_folds_and_a_stuck_process_restores_the_terminal(rig, start):
+    (rig.agent_dir / "extensions").mkdir()
+    (rig.agent_dir / "extensions" / "helper.py").write_text(HELPER)
+    skill = rig.agent_dir / "skills" / "greet" / "SKILL.md"
+    skill.parent.mkdir(parents=True)
+    skill.write_text("---\nname: greet\ndescription: Greets\n---\nSay hello.\n")
+    rig.serve([{"text": "Hello."}])
+    omk = start()
+    omk.send("/telll me", "Did you mean /tell?")
+    omk.send(ctrl("u") + "/tell", "From a thread")
+    omk.send("/skill:greet Ann", "Hello.")
+    assert ("❯ /skill:greet Ann" in omk.text, "Say hello" in omk.text) == (True, False)
+    omk.press("/hang" + ENTER)
+    omk.wait((rig.project / "stuck").exists)
+    omk.process.send_signal(signal.SIGHUP)
+    omk.process.send_signal(signal.SIGTERM)
+    assert omk.exit_code() > 128
+    assert termios.tcgetattr(omk.slave) == omk.modes_before
+    assert omk.raw.rindex("\x1b[?2004h") < omk.raw.rindex("\x1b[?2004l")
+
+
+@pytest.mark.skipif(not shutil.which("tmux"), reason="tmux is not installed")
+def test_narrowing_in_tmux_leaves_no_stale_row_and_erases_no_finished_one(
+    rig, start, tmp_path_factory
+):
+    rig.serve([{"text": "Finished line\nopen " + "word " * 60 + "end", "hold": 60}])
+    tmux = ["tmux", "-f", "/dev/null", "-S", str(tmp_path_factory.mktemp("t") / "s")]
+    rig.callback(subprocess.run, [*tmux, "kill-server"])
+    # Low in the window: what tmux pushes into its history, nobody can erase.
+    omk = start("new-session", f"seq 30; {OMK} go", command=tmux, until="word end")
+    omk.wait(lambda: re.search(r"Working  [1-9]", omk.visible))
+    omk.resize(40, 24)
+
+    def pane():
+        command = [*tmux, "capture-pane", "-p", "-S", "-"]
+        return subprocess.run(command, capture_output=True, encoding="utf-8").stdout
+
+    omk.wait(lambda: re.search(r"^open( word){7}\n", pane(), re.MULTILINE))
+    assert (pane().count("Finished line"), pane().count("open")) == (1, 1)

@@ -23,7 +23,7 @@ def run_interactive(options: Options, prompts: "PromptSource", *, pick_session: 
     places = Places.find(options.cwd, options.agent_dir)
     keymap = Keymap(places.agent_dir / "keybindings.json")
     screen = Screen(Editor(places), keymap)
-    process = Process()
+    process = Process(screen.give_back)
 
     async def converse() -> int:
         # Only the editor has loaded so far. It takes typing while a thread loads the rest.

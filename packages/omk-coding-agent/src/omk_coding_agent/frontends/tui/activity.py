@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 
+from anyio import CancelScope
 from rich.text import Text
 
 from omk_agent_core import events, reply_events
@@ -16,6 +17,7 @@ from omk_coding_agent.runner import events as emits
 from omk_coding_agent.runner.hook_events import FilesChanged
 from omk_coding_agent.runner.ports.compactor import CompactionEnd, CompactionStart
 from omk_coding_agent.runner.ports.verifier import CheckStart, Verdict
+from omk_coding_agent.runner.prompt_result import PromptResult
 from omk_coding_agent.runner.runtime import Runtime
 from omk_coding_agent.sessions.messages import CompactionSummaryMessage
 
@@ -34,7 +36,11 @@ class Activity:
     def __init__(self, runtime: Runtime, transcript: Transcript) -> None:
         self.calls: dict[str, Call] = {}
         """Those that have not ended, by id. A command of the user's is among them."""
+        self.waiting: dict[CancelScope, str] = {}
+        """Prompts that wait for other work than a prompt, by what ends the wait."""
         self._runtime = runtime
+        self._verdict: Verdict | None = None
+        self._told: PromptResult | None = None
         self._transcript = transcript
         self._screen = transcript.screen
         self._painter = transcript.painter
@@ -75,7 +81,7 @@ class Activity:
                 self._queued = [("steer", text) for text in event.steering]
                 self._queued += [("then", text) for text in event.follow_up]
             case emits.PromptSettled():
-                self._settle(event)
+                self._settle()
             case _:
                 self._on_side_work(event)
         self._screen.refresh()
@@ -87,6 +93,14 @@ class Activity:
         if (more := len(event.paths) - _LISTED_FILES) > 0:
             lines.append(Text(f"  … and {more:,} more", "dim"))
         self._transcript.text(Text("\n").join(lines))
+
+    def tell_failure(self, result: PromptResult) -> None:
+        if result.outcome == "aborted":
+            self._transcript.text(Text("Stopped.", "dim"))
+        elif result.error:
+            is_known = self._verdict and result.stop and result.stop == self._verdict.stop
+            error = "The work is not verified." if is_known else result.error
+            self._transcript.notice(error, "error")
 
     def rows(self) -> list[str]:
         width, now = self._screen.width, time.monotonic()
@@ -103,8 +117,9 @@ class Activity:
             note = f"  {duration((now - self._busy_since) // 1).replace('.0', '')}"
             note += f" · {self._screen.keymap.hint('app.interrupt')} stops"
             lines += [Text(), Text.assemble(spinner, f" {doing}", (note, "dim"))]
-        lines += (Text(f"  {when}: {one_line(text)}", "dim") for when, text in self._queued)
-        if self._queued:
+        queued = [*self._queued, *(("then", text) for text in self.waiting.values())]
+        lines += (Text(f"  {when}: {one_line(text)}", "dim") for when, text in queued)
+        if queued:
             key = self._screen.keymap.hint("app.message.dequeue")
             lines.append(Text(f"  {key} takes queued messages back", "dim"))
         return rows + [self._painter.cropped(line, width) for line in lines]
@@ -186,21 +201,18 @@ class Activity:
             case CheckStart():
                 self._doing = f"Checking: {one_line(event.command, 50)}"
             case Verdict():
-                self._doing = ""
+                self._doing, self._verdict = "", event
                 transcript.next_heading = _VERDICTS[event.verdict]  # its words follow as a notice
             case events.TurnStart():
                 self._doing = ""
 
-    def _settle(self, event: emits.PromptSettled) -> None:
+    def _settle(self) -> None:
         self._end_thought()
         self._end_text()
         self._doing = ""
         self._streaming.clear()
         self.calls = {key: call for key, call in self.calls.items() if call.name == "$"}
-        result = self._runtime.last_result
-        if event.outcome == "aborted":
-            self._transcript.text(Text("Stopped.", "dim"))
-        elif result and result.error and not (event.stop and event.stop.reason == "verification"):
-            self._transcript.notice(result.error, "error")
-        elif result and result.error:
-            self._transcript.notice("The work is not verified.", "error")
+        # A best-of settles too, and leaves the result of the prompt before it.
+        if (result := self._runtime.last_result) and result is not self._told:
+            self._told = result
+            self.tell_failure(result)

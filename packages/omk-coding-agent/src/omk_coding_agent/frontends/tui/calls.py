@@ -50,6 +50,9 @@ class Call:
             return one_line(f"{args.get('pattern')} in {args['path']}")
         if self.name == "read" and args.get("offset"):
             return one_line(f"{args.get('path')}:{args['offset']}")
+        if self.name == "subagent" and isinstance(lanes := args.get("lanes"), list):
+            named = (f"{n.get('id')}: {n.get('task')}" for n in lanes if isinstance(n, dict))
+            return one_line(" · ".join(named))
         for key in ("command", "pattern", "path", "url"):
             if isinstance(args.get(key), str):
                 return one_line(args[key].strip().replace("\n", " ⏎ "))

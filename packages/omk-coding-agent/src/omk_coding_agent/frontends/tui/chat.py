@@ -1,11 +1,11 @@
 """One runtime at the terminal: what each key does, and what becomes of a draft."""
 
-import asyncio
 import os
 import re
 import signal
 import time
 from collections.abc import Callable, Sequence
+from difflib import get_close_matches
 from functools import partial
 
 import anyio
@@ -48,8 +48,8 @@ class Chat:
         self._activity = Activity(runtime, ui.transcript)
         self._footer = Footer(runtime, ui, self._start)
         self._pressed: dict[str, float] = {}
-        self._due: asyncio.Queue[Work | None] = asyncio.Queue()
-        """Keys and frames are handled outside any task, where anyio cannot start one."""
+        self._replayed = runtime.conversation.session
+        self._ended = anyio.Event()
         self._reload = False
 
     async def run(self, prompts: Sequence[Prompt]) -> bool:
@@ -62,6 +62,7 @@ class Chat:
         runtime.hooks.on(SessionTreeMoved, lambda _: self._replay("Moved in the tree"), None)
         ui.find_call = lambda call_id: self._activity.calls.get(call_id)
         ui.interrupt = self._stop
+        ui.is_replayed = lambda: self._replayed is runtime.conversation.session
         self._editor.history.redact = runtime.services.redactor.text
         self._editor.suggest = Completer(runtime, self._start, self._complete_again).suggest
         screen.live = lambda: [*self._activity.rows(), *ui.widget_lines(below=False)]
@@ -71,15 +72,14 @@ class Chat:
             early, self._editor.sent_early = self._editor.sent_early, []
             self._start(partial(self._send_in_turn, [*prompts, *map(Prompt, early)]))
             runtime.spawn(self._footer.probe_sandbox)
-            while work := await self._due.get():
-                runtime.spawn(partial(self._guarded, work))
+            await self._ended.wait()
         finally:
             screen.detach()
         return self._reload
 
     def end(self, *, reload: bool = False) -> None:
         self._reload = reload
-        self._due.put_nowait(None)
+        self._ended.set()
 
     def _bindings(self) -> dict[str, Binding]:
         runtime, transcript = self._runtime, self._ui.transcript
@@ -121,7 +121,7 @@ class Chat:
         return keys
 
     def _start(self, work: Work) -> None:
-        self._due.put_nowait(work)
+        self._runtime.spawn(partial(self._guarded, work))
 
     async def _guarded(self, work: Work) -> None:
         """A failure is told, and the conversation goes on."""
@@ -141,10 +141,20 @@ class Chat:
         if editor.buffer.document.char_before_cursor == "\\" and editor.buffer.cursor_position:
             editor.buffer.delete_before_cursor()
             editor.buffer.newline(copy_margin=False)
-        elif re.fullmatch(r"/[\w:-]+\s*", editor.text) and not self._is_command(editor.text):
-            self._ui.notify(f"There is no command {editor.text.strip()}. See /help.", "warning")
+        elif complaint := self._mistyped_command(editor.text):
+            self._ui.notify(complaint, "warning")
         elif editor.text.strip():
             self._start(partial(self._send, editor.take(), (), delivery))
+
+    def _mistyped_command(self, text: str) -> str | None:
+        """`/modle x` is one, and `/tmp is full` is a prompt."""
+        if not (typed := re.match(r"/([\w:-]+)(?!\S)\s*(\S?)", text)) or self._is_command(text):
+            return None
+        near = get_close_matches(typed[1], self._runtime.commands, 1, 0.8)
+        if typed[2] and not near:
+            return None
+        advice = f"Did you mean /{near[0]}?" if near else "See /help."
+        return f"There is no command /{typed[1]}. {advice}"
 
     def _is_command(self, text: str) -> bool:
         return find_command(text, self._runtime.commands)[0] is not None
@@ -162,6 +172,8 @@ class Chat:
         if text.startswith("!") and not text.startswith("!skill:"):
             await self._run_in_shell(text)
             return True
+        if not await self._wait_for_turn(text):
+            return False
         accepted = anyio.Event()
         try:
             if "@" in text:
@@ -174,6 +186,17 @@ class Chat:
         if result.outcome != "completed" and not self._runtime.busy:
             await self._dequeue()
         return result.outcome == "completed"
+
+    async def _wait_for_turn(self, text: str) -> bool:
+        """A compaction or a best-of has no queue, so a prompt waits here, where it shows and can
+        be taken back. False if it was."""
+        runtime, waiting = self._runtime, self._activity.waiting
+        if not runtime.busy or runtime.run or self._is_command(text):
+            return True
+        with anyio.CancelScope() as scope:
+            waiting[scope] = text
+            await runtime.wait_for_idle()
+        return waiting.pop(scope, None) is not None
 
     async def _prompt(
         self, text: str, images: Sequence[Image], delivery: Delivery, accept: Callable[[], None]
@@ -192,8 +215,7 @@ class Chat:
         """Unless it came as events, which have been shown."""
         if result is not self._runtime.last_result:
             self._ui.transcript.markdown(result.text)
-            if result.error:
-                self._ui.notify(result.error, "error")
+            self._activity.tell_failure(result)
 
     def _images_in(self, text: str) -> list[Image]:
         """Other files that are mentioned are left for the model to read."""
@@ -276,7 +298,11 @@ class Chat:
         self._flash(f"{what} is {'unfolded' if fold.open else 'folded'} from here on")
 
     async def _dequeue(self) -> None:
-        if texts := await self._runtime.clear_queues():
+        waiting = dict(self._activity.waiting)
+        self._activity.waiting.clear()
+        for scope in waiting:
+            scope.cancel()
+        if texts := [*await self._runtime.clear_queues(), *waiting.values()]:
             self._editor.put_back(texts)
 
     async def _cycle_model(self, step: int) -> None:
@@ -306,6 +332,7 @@ class Chat:
         self._screen.refresh(0)
 
     def _replay(self, note: str) -> None:
+        self._replayed = self._runtime.conversation.session
         self._ui.transcript.divider(note)
         self._ui.transcript.replay(self._runtime.conversation.messages)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from prompt_toolkit.application import get_app
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
-from prompt_toolkit.filters import Condition
+from prompt_toolkit.filters import Condition, is_searching
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.history import FileHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
@@ -81,7 +81,7 @@ class Editor:
             self.buffer,
             input_processors=[
                 TabsProcessor(char1=" ", char2=" "),
-                ConditionalProcessor(AfterInput(_PLACEHOLDER, "dim"), empty),
+                ConditionalProcessor(AfterInput(_PLACEHOLDER, "dim"), empty & ~is_searching),
             ],
             search_buffer_control=search.control,
             preview_search=True,

@@ -16,6 +16,11 @@ _MAX_OPEN_CHARS = 1500
 """A line that goes on for longer is ended at a blank."""
 _MAX_TABLE_ROWS = 40
 """A table is held back until its widths are known; a longer one is drawn in parts."""
+_MAX_HELD_LINES = 4
+"""Emphasis that is still open holds its lines back, up to this many."""
+_BREAK = "\u2028"
+"""Joins held lines. The parser takes it for a blank, and `safe` leaves none in a line."""
+_OPENER = re.compile(r"(?<![^\s(])(?:\*{1,3}|_{1,3}|~~)[^\s*_~]")
 _FENCE = re.compile(r"( *)(?:(?:[-*+]|\d{1,9}[.)]) +)?(`{3,}(?=[^`]*$)|~{3,}) *([\w+#.-]*)")
 _QUOTE = re.compile(r"(?: {0,3}> ?){1,8}")
 _HEADING = re.compile(r" {0,3}(#{1,6}) +(.*)")
@@ -32,6 +37,7 @@ class MarkdownStream:
         self._fence = ""
         self._code = Highlighter("")
         self._table: list[str] = []
+        self._held: list[str] = []
         self._started = False
         self._blank_due = False
 
@@ -49,7 +55,7 @@ class MarkdownStream:
 
     def close(self, width: int) -> list[str]:
         rows = self.feed("\n", width) if self._open else []
-        return rows + self._end_table(width)
+        return rows + self._release(width) + self._end_table(width)
 
     def preview(self, width: int) -> list[str]:
         """What is not finished yet."""
@@ -57,7 +63,8 @@ class MarkdownStream:
         if self._fence:
             return self._painter.wrapped(self._code.line(line, finished=False), width)
         held = [self._painter.cropped(Text(row, "dim"), width) for row in self._table[-5:]]
-        rows = held + (self._prose(line, width) if line.strip() else [])
+        rows = held + (self._prose(_BREAK.join(self._held), width) if self._held else [])
+        rows += self._prose(line, width) if line.strip() else []
         return [""] * bool(rows and self._blank_due) + rows
 
     def _finish(self, line: str, width: int) -> list[str]:
@@ -66,18 +73,26 @@ class MarkdownStream:
                 self._fence = ""
                 return [self._painter.row(Text(line, "dim"))]
             return [self._painter.row(self._code.line(line))]
+        rows = [] if self._held and _goes_on(line) else self._release(width)
         if line.lstrip().startswith("|"):
             self._table.append(line)
-            return self._end_table(width, goes_on=True) if self._table[_MAX_TABLE_ROWS:] else []
-        rows = self._end_table(width)
+            is_full = len(self._table) > _MAX_TABLE_ROWS
+            return rows + (self._end_table(width, goes_on=True) if is_full else [])
+        rows += self._end_table(width)
         if not line.strip():
             self._blank_due = self._started
         elif fence := _FENCE.match(line):
             self._fence, self._code = fence[2], Highlighter(fence[3])
             rows += self._spaced([self._painter.row(Text(line, "dim"))])
         else:
-            rows += self._spaced(self._prose(line, width))
+            self._held.append(line.lstrip() if self._held else line)
+            if len(self._held) == _MAX_HELD_LINES or not _is_open(_BREAK.join(self._held)):
+                rows += self._release(width)
         return rows
+
+    def _release(self, width: int) -> list[str]:
+        lines, self._held = self._held, []
+        return self._spaced(self._prose(_BREAK.join(lines), width)) if lines else []
 
     def _spaced(self, rows: list[str]) -> list[str]:
         blank, self._blank_due, self._started = self._blank_due, False, True
@@ -125,18 +140,31 @@ class MarkdownStream:
         return self._spaced(self._painter.block(table, width))
 
 
+def _is_open(source: str) -> bool:
+    is_possible = _OPENER.search(source) and not _HEADING.match(source)
+    return bool(is_possible and _OPENER.search(inline(source).plain))
+
+
+def _goes_on(line: str) -> bool:
+    """Whether it continues the paragraph or the item above it."""
+    item = _ITEM.match(line)
+    starts_a_block = any(kind.match(line) for kind in (_FENCE, _QUOTE, _HEADING, _RULE))
+    return not (starts_a_block or (item and item[2]) or line.lstrip()[:1] in ("", "|"))
+
+
 def inline(source: str, style: str = "") -> Text:
     """Emphasis, code and links. A link shows where it leads, and HTML stays text."""
     if not re.search(r"[*_`~\[\\&]", source):
-        return Text(source, style)
+        return Text(source.replace(_BREAK, "\n"), style)
     text, starts = Text(style=style), list[tuple[int, object]]()
     # The letter in front keeps the line from being read as a block of any kind.
     for event in pyromark.events(f"x {source}", options=pyromark.Options.ENABLE_STRIKETHROUGH):
         match event:
             case {"Text": str(words)} | {"InlineHtml": str(words)}:
-                text.append(safe(words).replace("\n", " "))  # an entity can spell a control
+                lines = words.replace("\n", " ").split(_BREAK)
+                text.append("\n".join(map(safe, lines)))  # an entity can spell a control
             case {"Code": str(code)}:
-                text.append(code, "cyan")
+                text.append(code.replace(_BREAK, " "), "cyan")
             case {"Start": tag}:
                 starts.append((len(text), tag))
             case {"End": _}:

@@ -6,30 +6,37 @@ import asyncio
 import io
 import os
 import signal
+import threading
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
-from contextlib import asynccontextmanager, suppress
-from functools import lru_cache
+from contextlib import asynccontextmanager
+from functools import lru_cache, partial
 from typing import TextIO, TypeAlias
 
 import anyio
 from prompt_toolkit.application import Application, in_terminal
+from prompt_toolkit.data_structures import Point
 from prompt_toolkit.filters import Condition, FilterOrBool, to_filter
 from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples, to_formatted_text
 from prompt_toolkit.key_binding import DynamicKeyBindings, KeyBindings, KeyPressEvent
 from prompt_toolkit.layout import Container, DynamicContainer, HSplit, Layout, VerticalAlign
+from prompt_toolkit.layout.screen import Screen as Frame
 from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.styles import Style
 
+from omk_agent_core.concurrency import call_in_task
 from omk_coding_agent.frontends.tui.editor import Editor
 from omk_coding_agent.frontends.tui.keys import Keymap, key_sequence
 from omk_coding_agent.frontends.tui.rows import Rows
-from omk_coding_agent.frontends.tui.terminal import Display, Keyboard
+from omk_coding_agent.frontends.tui.terminal import Display, Keyboard, rewraps_lines
 from omk_coding_agent.frontends.tui.text import safe
 
 FRAME_SECONDS = 1 / 25
 """Streamed text is drawn this often at most. A key is drawn at once."""
 _TICK_SECONDS = 0.1
 _ESCAPE_SECONDS = 0.025
+_RESIZE_LAG_SECONDS = 0.3
+"""A terminal may have had its new size for this long before it says so."""
 Work: TypeAlias = Callable[[], Awaitable[object]]
 Binding: TypeAlias = tuple[Callable[[], object], FilterOrBool]
 
@@ -49,6 +56,12 @@ class Screen:
         self._finished: list[str] = []
         self._dialog: Container | None = None
         self._timer: asyncio.TimerHandle | None = None
+        self._drawn: tuple[int, Frame, Point] | None = None
+        """The live part as last drawn: its width, its cells and its cursor."""
+        self._frame_width = 0
+        self._erased_at = 0.0
+        if rewraps_lines():
+            self.display.extra_rows = self._rows_gained
         self.detach()
         parts = [
             Rows(self._live_rows),
@@ -105,14 +118,22 @@ class Screen:
             raise outcome
         return outcome
 
+    def give_back(self) -> None:
+        """For a process that ends without leaving `run`."""
+        if self.app.is_running:
+            self._keyboard.restore()
+            self.display.abandon()
+
     def print(self, rows: Iterable[str]) -> None:
-        """Add finished rows. They are written as they are, so they must be safe already."""
-        self._finished += rows
+        """Add finished rows, from any thread. They must be safe: they are written as they are."""
+        self._finished.extend(list(rows))
         self.refresh()
 
     def refresh(self, delay: float = FRAME_SECONDS) -> None:
         loop = self.app.loop
-        if loop and not (self._timer and self._timer.when() <= loop.time() + delay):
+        if loop and threading.current_thread() is not threading.main_thread():
+            call_in_task(loop, partial(self.refresh, delay))
+        elif loop and not (self._timer and self._timer.when() <= loop.time() + delay):
             if self._timer:
                 self._timer.cancel()
             self._timer = loop.call_later(delay, self.app.invalidate)
@@ -167,20 +188,40 @@ class Screen:
         return menu or self.footer()
 
     def _print_finished(self) -> None:
-        rows, self._finished = self._finished, []
+        rows = self._finished[:]
+        del self._finished[: len(rows)]  # a thread may have added more
         self.display.write_raw("".join(f"{row}\r\n" for row in rows))
+
+    def _rows_gained(self) -> int:
+        """Above the cursor, because the window has narrowed. When in doubt none: a stale row is
+        better than a finished one that is erased."""
+        drawn, self._drawn = self._drawn, None
+        now, before = time.monotonic(), self._erased_at
+        self._erased_at = now
+        if not drawn or now - before < _RESIZE_LAG_SECONDS:
+            return 0
+        (was, frame, cursor), width = drawn, max(1, self.width)
+        if width >= was:
+            return 0
+        rows = (frame.data_buffer[y].items() for y in range(cursor.y))
+        ends = (max((x for x, cell in row if cell.char.strip()), default=0) for row in rows)
+        return sum(end // width for end in ends) + cursor.x // width
 
     def _before_render(self, app: Application[None]) -> None:
         if self._timer:
             self._timer.cancel()
             self._timer = None
+        self._frame_width = self.width
         self.display.begin_frame()
         if self._finished:
             app.renderer.erase()
             self._print_finished()
 
-    def _after_render(self, _: Application[None]) -> None:
+    def _after_render(self, app: Application[None]) -> None:
         self.display.end_frame()
+        if frame := app.renderer.last_rendered_screen:
+            cursor = frame.get_cursor_position(app.layout.current_window)
+            self._drawn = (self._frame_width, frame, cursor)
         if self.animated():
             self.refresh(_TICK_SECONDS)
 
@@ -194,11 +235,10 @@ class StrayOutput(io.TextIOBase):
         self._open_line = ""
 
     def write(self, text: str) -> int:
-        if not (loop := self._screen.app.loop):
+        if not self._screen.app.loop:
             return self._real.write(text)
         *lines, self._open_line = (self._open_line + text).split("\n")
-        with suppress(RuntimeError):  # the loop has just closed
-            loop.call_soon_threadsafe(self._screen.print, [*map(safe, lines)])
+        self._screen.print(map(safe, lines))
         return len(text)
 
     def fileno(self) -> int:

@@ -1,5 +1,6 @@
 """The finished part of the screen: blocks of lines, spaced, and folded where they are long."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -19,6 +20,7 @@ from omk_coding_agent.sessions import messages as own
 _REPLAYED_MESSAGES = 60
 _UNFOLDABLE = 20
 _PROMPT_LINES = 20
+_SKILL = re.compile(r'<skill name="([^"\n]*)" location="[^\n]*">\n.*\n</skill>\s*', re.DOTALL)
 _MARKS = {"info": ("", ""), "warning": ("! ", "bold yellow"), "error": ("✗ ", "bold red")}
 
 
@@ -140,7 +142,11 @@ class Transcript:
         if not self.output.open:
             self.output.hidden.clear()
         self.thinking.hidden.clear()
-        lines = message.text.strip("\n").split("\n")
+        written = message.text
+        if not self.output.open and (skill := _SKILL.match(written)):
+            written = f"/skill:{skill[1]} {written[skill.end() :]}"
+            self.output.hidden.append(partial(self._prompt, message))
+        lines = written.strip("\n").split("\n")
         shown = lines if self.output.open else lines[:_PROMPT_LINES]
         text = plain("\n".join(line[:5000] for line in shown), "bold")
         if more := len(lines) - len(shown):

@@ -8,7 +8,8 @@ from typing import Literal
 import anyio
 from rich.text import Text
 
-from omk_agent_core.tools import running_call
+from omk_agent_core.messages import Message
+from omk_agent_core.tools import running_call, running_tool
 from omk_coding_agent.frontends.tui.calls import Call
 from omk_coding_agent.frontends.tui.dialogs import Field, Picker
 from omk_coding_agent.frontends.tui.diffs import diff_lines, proposed_diff
@@ -40,9 +41,12 @@ class TerminalUi(Ui):
         self.statuses: dict[str, str] = {}
         self.widgets: dict[str, tuple[Sequence[str], bool]] = {}
         """The lines of each, and whether they go below the editor."""
+        self.is_replayed: Callable[[], bool] = bool
+        """False while the session's messages have yet to be printed."""
         self.find_call: Callable[[str], Call | None] = lambda _: None
         self.interrupt: Callable[[], None] = lambda: None
         self._one_at_a_time = anyio.Lock()
+        self._answered_at = 0.0
 
     async def ask(
         self, dialog: Field, timeout: float | None = None, *, unbidden: bool = False
@@ -56,6 +60,7 @@ class TerminalUi(Ui):
                     self.screen.show_dialog(dialog.container)
                     await dialog.closed.wait()
                 finally:
+                    self._answered_at = time.monotonic()
                     self.screen.show_dialog(None)
         return dialog.answer
 
@@ -89,7 +94,7 @@ class TerminalUi(Ui):
 
     async def approve(self, ask: Ask) -> Answer:
         call = self.find_call(running_call.get() or "") or Call("")
-        self._show_request(ask, call)
+        self._show_request(ask, Call(*running_tool.get() or ("", {})))
         asked_at, call.asking = time.monotonic(), True
         try:
             answer = await self._decide(ask)
@@ -102,6 +107,10 @@ class TerminalUi(Ui):
 
     def notify(self, message: str, kind: Literal["info", "warning", "error"] = "info") -> None:
         self.transcript.notice(message, kind)
+
+    def show_message(self, message: Message) -> None:
+        if self.is_replayed():
+            self.transcript.message(message)
 
     def set_status(self, key: str, text: str | None) -> None:
         self.statuses[key] = one_line(text or "")
@@ -128,7 +137,8 @@ class TerminalUi(Ui):
         return await self.ask(dialog, timeout, unbidden=bool(self.screen.editor.text))
 
     def _until_a_pause(self) -> float:
-        return self.screen.editor.last_edit + _TYPING_PAUSE_SECONDS - time.monotonic()
+        last_key = max(self.screen.editor.last_edit, self._answered_at)
+        return last_key + _TYPING_PAUSE_SECONDS - time.monotonic()
 
     def _show_request(self, ask: Ask, call: Call) -> None:
         """Among the finished lines, where it can be read whole however long it is."""
