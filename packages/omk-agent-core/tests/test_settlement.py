@@ -125,6 +125,19 @@ async def test_the_timer_stands_still_while_a_tool_waits_for_a_person(in_thread)
     assert agent.results[0].text.startswith("approved\nThe call timed out")
 
 
+async def test_a_call_aborted_while_it_asks_says_that_it_went_no_further():
+    async def ask(args, context):
+        with untimed():
+            await anyio.sleep(0.01)
+            agent.abort()
+            await anyio.sleep_forever()
+
+    agent = ScriptedAgent([call("t")], fake("t", ask))
+    await agent.prompt("go")
+    assert agent.dispositions == ["aborted"]
+    assert "waited for the user" in agent.results[0].text
+
+
 async def test_late_settlement_can_be_ignored():
     tool = fake("t", hang, timeout_ms=1)
     agent = ScriptedAgent([call("t"), "done"], tool, execution={"late_settlement": "ignore"})

@@ -8,6 +8,8 @@ from omk_agent_core.messages import Image, Text
 from omk_agent_core.results import INTERRUPTED, Envelope, synthetic_result, with_envelope
 from omk_agent_core.tools import ToolError, ToolResult
 
+_UNANSWERED = "The call was interrupted while it waited for the user, and went no further."
+
 
 def describe(error: BaseException) -> str:
     """A `ToolError` is written for the model. Other messages mean little without their type."""
@@ -21,7 +23,8 @@ def describe(error: BaseException) -> str:
 def interrupted(work: Work) -> ToolResult:
     """The result of work that lost to its timer or to an abort."""
     if work.ending.result() == "aborted":
-        return synthetic_result("aborted", INTERRUPTED, started=True, so_far=work.last_report)
+        reason = _UNANSWERED if work.was_asking else INTERRUPTED
+        return synthetic_result("aborted", reason, started=True, so_far=work.last_report)
     reason = f"The call timed out after {(work.timeout_ms or 0) / 1000:g} s and was cancelled."
     return synthetic_result(
         "timeout", reason, started=True, so_far=work.last_report, timeout_ms=work.timeout_ms

@@ -36,6 +36,10 @@ class Timer:
         self._alarm = self.loop.call_later(seconds, on_expiry)
         _timers.set((*_timers.get(), self))
 
+    @property
+    def paused(self) -> bool:
+        return self._pauses > 0
+
     def pause(self) -> None:
         self._pauses += 1
         if self._pauses == 1:

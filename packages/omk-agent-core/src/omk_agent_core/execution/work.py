@@ -1,6 +1,7 @@
 """A running tool, racing its timer and the run's abort; and tools that lost but have not ended."""
 
 import asyncio
+import math
 import threading
 from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
@@ -42,6 +43,9 @@ class Work:
         self.value: object = None
         self.error: BaseException | None = None
         self.last_report: ToolResult | None = None
+        self.was_asking = False
+        """It was interrupted while a person was being asked."""
+        self._timer: Timer | None = None
         self._on_report: Callable[[ToolResult], Awaitable[None]] | None = None
         self._reporting: asyncio.Task[None] | None = None
         self._loop = asyncio.get_running_loop()
@@ -60,9 +64,8 @@ class Work:
     async def _run(self, tool: Tool, args: JsonObject, context: ToolContext) -> None:
         running_call.set(self.call_id)
         running_tool.set((tool.name, args))
-        timer = None
-        if self.timeout_ms:
-            timer = Timer(self.timeout_ms / 1000, lambda: self._interrupt("timeout"))
+        seconds = (self.timeout_ms or math.inf) / 1000
+        self._timer = Timer(seconds, lambda: self._interrupt("timeout"))
         # This stands unless the tool returns or raises something else.
         self.error = asyncio.CancelledError("The tool was cancelled.")
         try:
@@ -73,13 +76,13 @@ class Work:
         except (Exception, SystemExit) as error:  # a tool's sys.exit() must not end the program
             self.error = error
         finally:
-            if timer:
-                timer.pause()  # for good
+            self._timer.pause()  # for good
             if not self.ending.done():
                 self.ending.set_result("ended")
 
     def _interrupt(self, ending: Ending) -> None:
         if not self.ending.done():
+            self.was_asking = bool(self._timer and self._timer.paused)
             self.ending.set_result(ending)  # first, so that nothing the tool does next can count
             self._scope.cancel()
 

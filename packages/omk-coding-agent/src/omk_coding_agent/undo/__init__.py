@@ -8,6 +8,7 @@ import anyio
 from omk_agent_core.events import ToolExecutionEnd, ToolExecutionStart
 from omk_coding_agent.runner.extension import Extension
 from omk_coding_agent.runner.hook_events import BeforeAgentStart, FilesChanged, PromptEnd
+from omk_coding_agent.sessions.messages import CustomMessage
 
 if TYPE_CHECKING:
     from omk_coding_agent.undo.history import Undo
@@ -51,7 +52,8 @@ def setup(omk: Extension) -> None:
             with anyio.CancelScope(shield=True):
                 report = await (history().undo() if back else history().redo())
         what = "undid" if back else "redid"
-        omk.send_message(f"The user {what} the file changes of a prompt.\n{report.describe()}")
+        note = f"The user {what} the file changes of a prompt.\n{report.describe()}"
+        omk.send_message(CustomMessage("omk", note, display=False))
         return report.describe()
 
     omk.register_command("undo", lambda _: step(back=True), "Reverse the last prompt's changes")
