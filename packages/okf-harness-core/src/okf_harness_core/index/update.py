@@ -12,8 +12,8 @@ from okf_harness_core.documents.page import ROOT_INDEX, Card, Conventions, Page
 from okf_harness_core.index.entries import Batch, Entries, Job, read_entries
 from okf_harness_core.index.sweep import UNTRUSTED, Tree
 
-BATCH_SIZE = 100
-PARALLEL_BATCHES = 10
+BATCH_SIZE = 250
+PARALLEL_BATCHES = 5
 """With fewer than this, starting workers costs more than it saves."""
 
 _FORGET = "UPDATE pages SET stamp = NULL, digest = NULL"
