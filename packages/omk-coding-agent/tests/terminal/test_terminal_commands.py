@@ -40,7 +40,8 @@ def answer(omk, prompt, reply):
 
 
 def test_a_first_run_stores_a_key_privately_and_never_shows_it(rig, start):
-    rig.write_json("models.json", providers={"anthropic": {"baseUrl": "http://127.0.0.1:9"}})
+    keyless = {"baseUrl": "http://127.0.0.1:9", "apiKey": "$UNSET"}
+    rig.write_json("models.json", providers={"anthropic": keyless})
     omk = start(until="Choose a provider")
     omk.send("anthr", "Paste your anthropic API key")
     omk.send("sk-very-secret", "sandbox")

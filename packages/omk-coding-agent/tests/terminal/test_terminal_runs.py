@@ -41,6 +41,21 @@ def setup(omk):
 """
 
 
+@pytest.fixture
+def tmux(rig, tmp_path_factory):
+    if not shutil.which("tmux"):
+        pytest.skip("tmux is not installed")
+    command = ["tmux", "-f", "/dev/null", "-S", str(tmp_path_factory.mktemp("t") / "s")]
+    rig.callback(subprocess.run, [*command, "kill-server"])
+    return command
+
+
+def pane(tmux):
+    """From tmux itself: pyte lacks some of the sequences that it scrolls with."""
+    command = [*tmux, "capture-pane", "-p", "-S", "-"]
+    return subprocess.run(command, capture_output=True, encoding="utf-8").stdout
+
+
 def last_prompt(server):
     content = [m for m in server.requests[-1].body["messages"] if m["role"] == "user"][-1][
         "content"
@@ -140,19 +155,17 @@ def test_a_paste_is_one_draft_and_nothing_is_sent_before_enter(rig, start, marks
     assert last_prompt(server) == "\n".join(LINES) + "!"
 
 
-@pytest.mark.skipif(not shutil.which("tmux"), reason="tmux is not installed")
-def test_a_paste_through_tmux_is_one_draft(rig, start, tmp_path_factory):
+def test_a_paste_through_tmux_is_one_draft(rig, start, tmux):
     server = rig.serve([{"text": "Got it."}])
-    tmux = ["tmux", "-f", "/dev/null", "-S", str(tmp_path_factory.mktemp("t") / "s")]
-    rig.callback(subprocess.run, [*tmux, "kill-server"])
     omk = start("new-session", OMK, command=tmux)
     for flags, lines in ((["-p"], "\n".join(LINES[:100]) + "\n"), ([], "\n".join(LINES[100:]))):
         subprocess.run([*tmux, "set-buffer", lines, ";", "paste-buffer", *flags], check=True)
-        omk.wait(lines.split("\n")[-2])
+        omk.wait(lambda lines=lines: lines.splitlines()[-1] in pane(tmux))
     while omk.draw(0.1):
         pass
     assert server.requests == []
-    omk.send("", "Got it.")
+    omk.press(ENTER)
+    omk.wait(lambda: server.requests)
     assert last_prompt(server) == "\n".join(LINES)
 
 
@@ -288,21 +301,13 @@ def test_a_thread_is_heard_a_skill_folds_and_a_stuck_process_restores_the_termin
     assert omk.raw.rindex("\x1b[?2004h") < omk.raw.rindex("\x1b[?2004l")
 
 
-@pytest.mark.skipif(not shutil.which("tmux"), reason="tmux is not installed")
-def test_narrowing_in_tmux_leaves_no_stale_row_and_erases_no_finished_one(
-    rig, start, tmp_path_factory
-):
+def test_narrowing_in_tmux_leaves_no_stale_row_and_erases_no_finished_one(rig, start, tmux):
     rig.serve([{"text": "Finished line\nopen " + "word " * 60 + "end", "hold": 60}])
-    tmux = ["tmux", "-f", "/dev/null", "-S", str(tmp_path_factory.mktemp("t") / "s")]
-    rig.callback(subprocess.run, [*tmux, "kill-server"])
     # Low in the window: what tmux pushes into its history, nobody can erase.
-    omk = start("new-session", f"seq 30; {OMK} go", command=tmux, until="word end")
-    omk.wait(lambda: re.search(r"Working  [1-9]", omk.visible))
+    omk = start("new-session", f"seq 30; {OMK} go", command=tmux, until="")
+    omk.wait(lambda: "word end" in pane(tmux))
+    shown = re.search(r"Working  (\d+)", pane(tmux))
+    omk.wait(lambda: re.search(rf"Working  (?!{shown[1]}s|{int(shown[1]) + 1}s)", pane(tmux)))
     omk.resize(40, 24)
-
-    def pane():
-        command = [*tmux, "capture-pane", "-p", "-S", "-"]
-        return subprocess.run(command, capture_output=True, encoding="utf-8").stdout
-
-    omk.wait(lambda: re.search(r"^open( word){7}\n", pane(), re.MULTILINE))
-    assert (pane().count("Finished line"), pane().count("open")) == (1, 1)
+    omk.wait(lambda: re.search(r"^open( word){7}\n(word ){7}word\n", pane(tmux), re.MULTILINE))
+    assert (pane(tmux).count("Finished line"), pane(tmux).count("open")) == (1, 1)
