@@ -131,3 +131,21 @@ async def test_grep_keeps_its_order_and_its_limit_over_many_files(desk):
     lines = (await desk.call("grep", pattern="needle", limit=70)).splitlines()
     assert lines[:70] == [f"{number:02}:1: needle" for number in range(70)]
     assert "first 70 matches" in lines[-1]
+
+
+async def test_pruning_the_walk_loses_no_match_and_lets_in_nothing_ignored(desk):
+    paths = ["s", "src2/a.py", "src/a.py", "src/ab/c.py", "src/b-c/é.py", "lib/src/a.py", "é/a.py"]
+    for name in (*paths, "src/generated.py"):
+        desk.put(name, "x")
+    desk.put(".gitignore", "generated.py\n")
+    for pattern in (
+        "src/**",
+        "src*/a.py",
+        "src/a*/**",
+        "./s",
+        "src/b-c/é.py",
+        "{src,lib}/**",
+        "é/*",
+    ):
+        expected = sorted(Glob(pattern).select(paths))
+        assert (await desk.call("find", pattern=pattern)).split("\n") == expected

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator
 from fnmatch import translate
+from os.path import commonprefix
 
 from omk_agent_core.tools import ToolError
 
 _MOST_ALTERNATIVES = 256
+_LONGEST_PRUNED = 40
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _PLAIN_NAME = re.compile(r"[\w.*@+ -]+")
 
@@ -34,6 +36,15 @@ class Glob:
         if not all(map(_PLAIN_NAME.fullmatch, names)):
             return ["*"]
         return [re.sub(r"\*+", "*", name) for name in names]
+
+    def pruning(self) -> list[str]:
+        """ripgrep options that keep its walk out of paths that start otherwise than every match.
+
+        They only exclude, because a glob that includes would override `.gitignore`.
+        """
+        shared = commonprefix([alternative.prefix for alternative in self._alternatives])
+        start = re.split(r"[^\w./-]", shared[:_LONGEST_PRUNED], maxsplit=1, flags=re.ASCII)[0]
+        return [f"--glob=!/{start[:n]}[!{c}]*" for n, c in enumerate(start) if c.isalnum()]
 
 
 class _Alternative:

@@ -60,7 +60,7 @@ async def find(bounds: Bounds, target: Target, args: JsonObject) -> ToolResult:
         found = [f"{folder}/" for folder in glob.select(folders)]
     else:
         glob = Glob(pattern)
-        files = await ripgrep.list_files(root, ["--files"], glob.name_filters())
+        files = await ripgrep.list_files(root, ["--files", *glob.pruning()], glob.name_filters())
         found = files if pattern in ("*", "**", "**/*") else list(glob.select(files))
     paths = list(islice((p for p in sorted(found) if not bounds.hides(root / p)), limit + 1))
     note = _more(limit, "results") if len(paths) > limit else ""
@@ -97,7 +97,7 @@ async def _matching_files(root: Path, pattern: list[str], wanted: str) -> Iterab
     if wanted.startswith("!"):
         return sorted(await ripgrep.list_files(root, [*options, f"--glob={wanted}"], ["*"]))
     glob = Glob(f"{wanted}**" if wanted.endswith("/") else wanted.removeprefix(f"{root}/"))
-    files = await ripgrep.list_files(root, options, glob.name_filters())
+    files = await ripgrep.list_files(root, [*options, *glob.pruning()], glob.name_filters())
     return glob.select(sorted(files))
 
 
