@@ -57,12 +57,12 @@ async def find(bounds: Bounds, target: Target, args: JsonObject) -> ToolResult:
     if pattern.endswith("/"):
         glob = Glob(pattern.rstrip("/"))
         folders = _folders(await ripgrep.list_files(root, ["--files"], ["*"]))
-        found = [f"{folder}/" for folder in glob.select(folders)]
+        found: Iterable[str] = iter(sorted(f"{folder}/" for folder in glob.select(folders)))
     else:
         glob = Glob(pattern)
         files = await ripgrep.list_files(root, ["--files", *glob.pruning()], glob.name_filters())
-        found = files if pattern in ("*", "**", "**/*") else list(glob.select(files))
-    paths = list(islice((p for p in sorted(found) if not bounds.hides(root / p)), limit + 1))
+        found = glob.select(sorted(files))  # lazy, so that only the first few are matched
+    paths = list(islice((p for p in found if not bounds.hides(root / p)), limit + 1))
     note = _more(limit, "results") if len(paths) > limit else ""
     return _listing(paths[:limit], f"Nothing matches {pattern} below {target.shown}.", note)
 
