@@ -35,7 +35,7 @@ CHARTED = {
 
 def measure(name, arguments, options):
     """The benchmark's tables, or None if they lack the peer."""
-    peer, flag = PEERS.get(name, ("", ""))
+    peer, flag = PEERS.get(f"{name}{arguments}", ("", ""))  # with arguments, it runs alone
     given = vars(options).get(peer)
     command = [sys.executable, HERE / f"{name}.py", *shlex.split(arguments)]
     print(f"\n## {name}{arguments}", flush=True)
@@ -95,7 +95,7 @@ def main():
     options = parser.parse_args()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     for name, arguments, _ in BLOCK.findall(PAGE.read_text("utf-8")):
-        wanted = not options.names or name in options.names
+        wanted = not options.names or f"{name}{arguments}" in options.names
         if wanted and (tables := measure(name, arguments, options)):
             mark = f"<!-- bench: {name}{arguments} -->\n"
             before, _, rest = PAGE.read_text("utf-8").partition(mark)
