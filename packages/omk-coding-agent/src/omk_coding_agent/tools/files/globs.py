@@ -42,7 +42,8 @@ class Glob:
 
         They only exclude, because a glob that includes would override `.gitignore`.
         """
-        shared = commonprefix([alternative.prefix for alternative in self._alternatives])
+        prefixes = [alternative.prefix for alternative in self._alternatives]
+        shared = commonprefix(prefixes)  # noqa: RUF071 (part of a name counts too)
         start = re.split(r"[^\w./-]", shared[:_LONGEST_PRUNED], maxsplit=1, flags=re.ASCII)[0]
         return [f"--glob=!/{start[:n]}[!{c}]*" for n, c in enumerate(start) if c.isalnum()]
 
