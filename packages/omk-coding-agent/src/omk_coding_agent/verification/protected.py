@@ -8,6 +8,7 @@ from pathlib import Path
 
 from omk_agent_core.tools import ToolError
 from omk_coding_agent.settings.files import UsageError
+from omk_coding_agent.tools.files import ripgrep
 from omk_coding_agent.tools.files.globs import Glob
 from omk_coding_agent.workspace.disk import real_path
 
@@ -53,6 +54,15 @@ class Protected:
     def names(self, folder: str) -> bool:
         """Whether it is about this folder, rather than about a name wherever that occurs."""
         return any(p.startswith(folder) for p in self._prefixes) or bool(self.select([folder]))
+
+
+async def unmatched(protected: Iterable[Protected], workspace: Path) -> list[str]:
+    """The globs that match nothing yet, which is also how a misspelt one looks."""
+    doubtful = [each for each in protected if not os.path.lexists(workspace / each.written)]
+    files = (
+        await ripgrep.list_files(workspace, ["--files", "--no-ignore"], ["*"]) if doubtful else []
+    )
+    return [each.written for each in doubtful if not each.select(files)]
 
 
 def is_test_or_runner(path: str) -> bool:

@@ -17,7 +17,7 @@ from omk_coding_agent.verification.judging import Judgement, Seen, judge
 from omk_coding_agent.verification.ledger import Ledger
 from omk_coding_agent.verification.plan import Plan, now
 from omk_coding_agent.verification.programs import words
-from omk_coding_agent.verification.protected import is_test_or_runner
+from omk_coding_agent.verification.protected import is_test_or_runner, unmatched
 from omk_coding_agent.verification.watch import Watch, describe
 from omk_coding_agent.workspace.snapshots import Change, Snapshot, SnapshotError
 
@@ -61,6 +61,9 @@ class Run:
         )
         with _snapshots_needed():
             await self._watch.start(self._scripts)
+        for written in await unmatched(self.plan.protected, self._services.places.cwd):
+            notice = f"No file matches the protected `{written}`, so it only forbids adding one."
+            self._services.ui.notify(notice, "warning")
 
     async def check(self, *, may_retry: bool = False) -> Verdict:
         """One round. A check whose receipt is not about the final files is run once more."""
