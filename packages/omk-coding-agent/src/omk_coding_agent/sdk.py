@@ -11,6 +11,7 @@ from omk_agent_core.events import Event
 from omk_agent_core.execution.options import Execution
 from omk_agent_core.hooks import awaited
 from omk_agent_core.models import Provider
+from omk_coding_agent.background import background_tasks
 from omk_coding_agent.features import FEATURES
 from omk_coding_agent.foundations import build_services, builtin_tools
 from omk_coding_agent.runner.conversation import recover
@@ -67,19 +68,12 @@ async def open_extensions(
     extensions: Sequence[Callable[[Extension], object]] = (),
 ) -> AsyncIterator[Runtime]:
     """A runtime with its tools, commands and providers loaded, but no session and no model."""
-    failure: Exception | None = None
     async with AsyncExitStack() as cleanup:
         services = await build_services(options or Options(), ui or Ui(), provider, cleanup)
-        async with anyio.create_task_group() as tasks:
+        async with background_tasks() as tasks:
             runtime = Runtime(services, tasks, cleanup)
-            try:
-                await _attach(runtime, extensions)
-                yield runtime
-            except Exception as error:
-                failure = error  # raised below, so that the task group does not wrap it
-            tasks.cancel_scope.cancel()
-    if failure:
-        raise failure
+            await _attach(runtime, extensions)
+            yield runtime
 
 
 async def _attach(runtime: Runtime, extensions: Sequence[Callable[[Extension], object]]) -> None:
@@ -145,8 +139,7 @@ async def _start(runtime: Runtime) -> None:
 
     def warn(event: Event) -> None:
         if isinstance(event, ExtensionError):
-            message = f"{event.extension_path} failed on {event.event}: {event.error}"
-            services.ui.notify(message, "warning")
+            services.ui.notify(event.summary, "warning")
 
     unsubscribe = runtime.subscribe(warn)  # no front end is listening yet
     await runtime.hooks.run(SessionStart("startup"))

@@ -81,7 +81,7 @@ def _report_trouble(event: Event) -> None:
         count = f"{event.attempt} of {event.max_attempts}"
         say(f"omk: {event.error_message} (retry {count} in {event.delay_ms / 1000:.1f} s)")
     elif isinstance(event, ExtensionError):
-        say(f"omk: {event.extension_path} failed on {event.event}: {event.error}")
+        say(f"omk: {event.summary}")
 
 
 def _report_calls(event: Event) -> None:

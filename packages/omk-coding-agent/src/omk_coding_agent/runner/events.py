@@ -78,3 +78,7 @@ class ExtensionError(Event, frozen=True, tag="extension_error"):
     extension_path: str
     event: str
     error: str
+
+    @property
+    def summary(self) -> str:
+        return f"{self.extension_path} failed on {self.event}: {self.error}"

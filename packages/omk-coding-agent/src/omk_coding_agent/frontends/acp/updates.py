@@ -86,7 +86,7 @@ class Updates:
                     f"{event.error_message} (retry {event.attempt} of {event.max_attempts})"
                 )
             case ExtensionError():
-                yield notice(f"{event.extension_path} failed on {event.event}: {event.error}")
+                yield notice(event.summary)
 
     def replay(self, messages: Iterable[Message]) -> Iterator[Update]:
         for message in messages:

@@ -190,8 +190,7 @@ class Activity:
                 transcript.notice(f"{event.error_message} ({retry})", "warning")
                 self._doing = "Waiting to retry"
             case emits.ExtensionError():
-                problem = f"{event.extension_path} failed on {event.event}: {event.error}"
-                transcript.notice(problem, "warning")
+                transcript.notice(event.summary, "warning")
             case CompactionStart():
                 self._doing = "Compacting"
             case CompactionEnd():

@@ -25,6 +25,7 @@ from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.styles import Style
 
 from omk_agent_core.concurrency import call_in_task
+from omk_coding_agent.background import background_tasks
 from omk_coding_agent.frontends.tui.editor import Editor
 from omk_coding_agent.frontends.tui.keys import Keymap, key_sequence
 from omk_coding_agent.frontends.tui.rows import Rows
@@ -94,7 +95,6 @@ class Screen:
 
     async def run(self, work: Callable[[], Awaitable[int]]) -> int:
         """Hold the terminal while `work` runs, and give it back however that ends."""
-        outcome: int | Exception = 0
 
         async def draw() -> None:
             self.display.set_modes(True)
@@ -106,17 +106,10 @@ class Screen:
                 self._print_finished()
                 self.display.set_modes(False)
 
-        async with anyio.create_task_group() as tasks:
+        async with background_tasks() as tasks:
             tasks.start_soon(draw)
             await anyio.lowlevel.checkpoint()
-            try:
-                outcome = await work()
-            except Exception as error:
-                outcome = error  # raised below, so that the task group does not wrap it
-            tasks.cancel_scope.cancel()
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
+            return await work()
 
     def give_back(self) -> None:
         """For a process that ends without leaving `run`."""
